@@ -20,22 +20,27 @@ from lessons_lib.search.tree import ROOT
 
 @dataclass(frozen=True)
 class GNN(NetworkAgent):
-    """Grows a tree with a graph network's own policy, then acts on what the network reads from it.
+    """Grows a tree where a graph network directs, then acts on what the network reads from it.
 
-    A descent samples the policy from the root down to an untried action. From there a line of nodes is added, by the
-    model-free policy as the expansion head steers it, and messages pass from the line's end back to the root.
+    A descent goes from the root to an untried action. From there a line of nodes is added by the model-free policy,
+    and messages pass from the line's end back to the root.
     """
 
     network: GraphPolicy  # type: ignore[assignment]
     name: str = "gnn"
     #: The most nodes in one line.
     line_length: int = 12
-    #: Try every root action, likeliest first, before any is tried again.
-    root_first: bool = True
-    #: Weight a descent by the prior probability that is not yet in the tree, shrunk by `depth_decay` at each level.
-    without_replacement: bool = True
-    depth_decay: float = 0.9
-    descent_temperature: float = 2.0
+    #: Descend to the untried action that the expansion head rates highest, and let a line take the likeliest actions.
+    #: Otherwise descents sample the tree policy and lines the model-free one, as in the paper.
+    best_first: bool = True
+    #: When descents are sampled, try every root action, likeliest first, before any is tried again.
+    root_first: bool = False
+    #: A line's logit bonus for repeating its last action.
+    persistence: float = 0.0
+    #: The share by which a leaf's value is marked down, since the best of several estimates tends to be too high.
+    doubt: float = 0.05
+    #: End a line that comes back to a state on its own path, and never grow it again.
+    close_loops: bool = True
     #: Keep every node's observation in the trees, so that training can reach the encoder through all of them.
     keep_observations: bool = False
 
@@ -62,10 +67,12 @@ class GNN(NetworkAgent):
             LEARNED,
             value_scale=float(self.network.encoder.value_scale),
             line_length=require_whole("line_length", self.line_length, 1, 10**6),
+            best_first=bool(self.best_first),
             root_first=bool(self.root_first),
-            without_replacement=bool(self.without_replacement),
-            depth_decay=require_number("depth_decay", self.depth_decay, 1e-3, 1),
-            descent_temperature=require_number("descent_temperature", self.descent_temperature, 1e-3),
+            persistence=require_number("persistence", self.persistence, -50, 50),
+            doubt=require_number("doubt", self.doubt, 0, 1),
+            close_loops=bool(self.close_loops),
+            time_limit=self.problem.max_steps,
         )
 
     def act(self, states: ArrayLike, budget: int | np.ndarray, seed: int = 0, explore: bool = False) -> Decision:

@@ -46,7 +46,6 @@ class _Grower:
         self.trees = empty_trees(batch, room, problem.num_actions, problem.state_size, observed)
         self.notes = empty_activations(batch, room, problem.num_actions, agent.network.width)
         self.trees.parent[:], self.trees.action[:], self.trees.logits[:] = NONE, NONE, -np.inf
-        self.notes.steered[:] = np.nan
         self.open = np.zeros(self.trees.logits.shape, bool)  # [B, N, A] whether anything is left to add that way
         self.trees.states[:, ROOT], self.trees.size[:] = roots, 1
         self._evaluate(np.arange(batch), np.full(batch, ROOT))
@@ -128,8 +127,7 @@ def search_with_dgl(agent: GNN, states: ArrayLike, budget: int, seed: int = 0) -
     It is the paper's search, so the agent must be too. The trees have the same distribution, but not the same draws.
     """
     network = agent.network
-    additions = agent.root_first, agent.without_replacement, agent.descent_temperature != 1, network.backed_up_values
-    if any(additions) or any(weights.any() for weights in network.expansion_head.parameters()):
+    if agent.best_first or agent.root_first or agent.persistence or agent.close_loops or network.backed_up_values:
         raise InputError('the DGL search is the paper\'s, so it needs an agent made with preset="paper"')
     budget, seed = require_whole("budget", budget, 0, MAX_BUDGET), require_whole("seed", seed, 0, MAX_SEED)
     grower = _Grower(agent, agent.problem.as_states(states), budget, seed)

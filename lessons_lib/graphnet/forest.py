@@ -23,7 +23,9 @@ class Forest(NamedTuple):
     embedding: np.ndarray  # [n, H] as the search computed it
     edge: np.ndarray  # [n, len(EDGE_FEATURES)]
     gap: np.ndarray  # [n] at a root's children, the shortfall from the best of them
-    steered: np.ndarray  # [n] log-probability of the line's choice of this node; NaN if no line chose it
+    line_length: np.ndarray  # [n] at the first node of each line; 0 elsewhere
+    descent: np.ndarray  # [n, len(STEP_FEATURES)] there too, summed over the steps that led to the line
+    changed_mind: np.ndarray  # [n] there too, whether the line changed the action that the agent would play
 
     @property
     def roots(self) -> np.ndarray:
@@ -91,7 +93,9 @@ def forest_of(decision: Decision, budget: int | np.ndarray) -> Forest:
         embedding=notes.embedding[tree, node],
         edge=notes.edge[tree, node],
         gap=np.where(parent == ROOT, notes.root_gaps[tree, action], np.float32(0)),
-        steered=np.where(parent == NONE, np.nan, notes.steered[tree, node]).astype(np.float32),
+        line_length=notes.line_length[tree, node],
+        descent=notes.descent[tree, node],
+        changed_mind=notes.changed_mind[tree, node],
     )
 
 

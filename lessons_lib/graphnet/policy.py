@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from lessons_lib.graphnet.encoders import Encoder
 from lessons_lib.graphnet.forest import Forest
 from lessons_lib.rl.networks import linear, mlp
-from lessons_lib.search.learned import EDGE_FEATURES
+from lessons_lib.search.learned import EDGE_FEATURES, STEP_FEATURES
 
 #: Stands in for minus infinity as an illegal action's logit, and keeps entropies and gradients finite.
 ILLEGAL = -1e9
 #: The size of the gap feature at which the veto sets in: a shortfall of about half the value scale.
 VETO_GAP = 4.0
+#: Adam moves every weight at about the same speed. These factors hurry the few that have far to go.
+GAP_PACE, STEER_PACE = 10.0, 30.0
 
 
 def masked(logits: Tensor, legal: np.ndarray) -> Tensor:
@@ -67,8 +69,8 @@ class GraphPolicy(nn.Module):
     """A graph network that reads a search tree, with the encoder that embeds its nodes.
 
     `budgets` is the range seen in training. With `backed_up_values`, edges also carry the best Q found below them,
-    and the readouts start from it; without, the network is the paper's. `persistence` is the expansion head's
-    first bonus for repeating an action. `veto` is how steeply a child's logit falls once it is far behind a sibling.
+    and the readouts start from it; without, the network is the paper's. `trust` is the first weight of a child's gap
+    to its best sibling, and `veto` is how much more steeply its logit falls once it is far behind.
     """
 
     def __init__(
@@ -77,7 +79,7 @@ class GraphPolicy(nn.Module):
         budgets: tuple[int, int],
         backed_up_values: bool,
         generator: torch.Generator,
-        persistence: float = 0.0,
+        trust: float = 2.0,
         veto: float = 0.0,
     ) -> None:
         super().__init__()
@@ -93,9 +95,10 @@ class GraphPolicy(nn.Module):
         self.value_head = linear(2 * width, 1, generator, gain=0.1)  # f_v
         self.gap_weight = linear(1, 1, generator)
         self.gap_weight.register_parameter("bias", None)
-        nn.init.constant_(self.gap_weight.weight, 0.2)
-        self.expansion_head = linear(width, 2, generator, gain=0.0)
-        nn.init.constant_(self.expansion_head.bias[1:], persistence)
+        nn.init.constant_(self.gap_weight.weight, trust / GAP_PACE)
+        self.expansion_head = linear(width, len(STEP_FEATURES) + 1, generator, gain=0.0)
+        # Untrained, it prefers the path that the model-free policy finds likeliest (Orseau et al. 2018).
+        nn.init.constant_(self.expansion_head.bias[STEP_FEATURES.index("log_prior")], 1 / STEER_PACE)
         self.veto = veto
         if veto:
             self.shortfall = linear(1, 1, generator)
@@ -116,15 +119,14 @@ class GraphPolicy(nn.Module):
         """f_r1: what a child adds to the model-free logit of its action, [rows, 1]."""
         if not self.backed_up_values:
             return self.child_readout(torch.cat([hidden, message], dim=1))
-        # Adam moves every weight at about the same speed, and this single one has far to go.
-        logit: Tensor = self.child_readout(torch.cat([hidden, message, gap], dim=1)) + self.gap_weight(gap) * 10.0
+        logit: Tensor = self.child_readout(torch.cat([hidden, message, gap], dim=1)) + self.gap_weight(gap) * GAP_PACE
         # PPO never samples the better action against a confident prior, so the veto has to start steep.
         return logit - torch.relu(self.shortfall(gap)) * self.veto if self.veto else logit
 
     def steer(self, embedding: Tensor) -> Tensor:
-        """The expansion head, [rows, 2]: the log of a factor on the model-free logits, and a bonus for repeating."""
-        controls: Tensor = self.expansion_head(embedding)
-        return controls
+        """The expansion head: from a root's embedding, a weight for each of STEP_FEATURES and then an intercept."""
+        weights: Tensor = self.expansion_head(embedding * STEER_PACE**-2) * STEER_PACE
+        return weights
 
     def tree_value(self, root_hidden: Tensor, budgets: np.ndarray, state_values: Tensor) -> Tensor:
         """f_v: the value of searching with these budgets from now on, [T]."""
@@ -181,12 +183,11 @@ class GraphPolicy(nn.Module):
         model_free_logits, state_values, embedding = self.embed(forest)
         return self.read_roots(forest, model_free_logits, state_values, *self.sweep(forest, embedding))
 
-    def line_log_probs(self, forest: Forest, nodes: np.ndarray) -> Tensor:
-        """The log-probability that a growing line goes on to each of `nodes` from its parent."""
-        parents = forest.parent[nodes]
-        log_sharpness, persistence = self.steer(torch.from_numpy(forest.embedding[parents])).chunk(2, dim=1)
-        logits = forest.logits[parents]
-        legal, repeats = np.isfinite(logits), forest.action[parents, None] == np.arange(logits.shape[1])
-        scores = log_sharpness.exp() * torch.from_numpy(np.where(legal, logits, 0))
-        scores = masked(scores + persistence * torch.from_numpy(repeats), legal)
-        return scores.log_softmax(1).gather(1, torch.from_numpy(forest.action[nodes, None]))[:, 0]
+    def change_of_mind_logits(self, forest: Forest, nodes: np.ndarray) -> Tensor:
+        """The log odds that each of the lines which start at `nodes` changes the action that the agent would play.
+
+        The head predicts the odds for each transition spent, so that a short line is preferred to a long one as good.
+        """
+        weights = self.steer(torch.from_numpy(forest.embedding[forest.roots[forest.tree_of_node[nodes]]]))
+        scores = (weights[:, :-1] * torch.from_numpy(forest.descent[nodes])).sum(1) + weights[:, -1]
+        return scores + torch.from_numpy(forest.line_length[nodes]).log()

@@ -1,8 +1,8 @@
-"""The learned rule: a graph network passes messages up the tree, and its policy decides where the tree grows.
+"""The learned rule: a graph network passes messages up the tree, and reads a policy from them.
 
 The network's functions are defined in `graphnet.policy` and arrive here traced. This module decides when to run
-them: the tree grows by lines of several nodes, and after each line only the nodes between its end and the root are
-updated.
+them: the tree grows by lines of several nodes (see `search.frontier`), and after each line only the nodes between its
+end and the root are updated.
 """
 
 import math
@@ -13,17 +13,18 @@ import numpy as np
 from lessons_lib.compiled import inline_kernel, lean_kernel
 from lessons_lib.search.dense import copy, exp, port, run
 from lessons_lib.search.plan import Plan
-from lessons_lib.search.selection import is_legal
-from lessons_lib.search.streams import choose, softmax
 from lessons_lib.search.tracing import Program
 from lessons_lib.search.tree import NONE, ROOT, Trees
 
 #: The traced functions, in order:
 #:     send(hidden, edge) -> message, attention logits      update(aggregate, embedding) -> hidden
-#:     read(hidden, message, gap) -> logit                  steer(embedding) -> sharpness, persistence
+#:     read(hidden, message, gap) -> logit                  steer(embedding) -> weights for STEP_FEATURES
 SEND, UPDATE, READ, STEER = range(4)
 #: What an edge carries. The paper's network reads the first two.
 EDGE_FEATURES = ("reward", "terminal", "backed_up_value", "prior", "repeats_action")
+#: What the expansion head weighs in one step of a descent: a constant; the action's log prior; that again if it is
+#: untried; ln(1 + how much less is read from its child than from the best sibling); and whether it is the leader.
+STEP_FEATURES = ("step", "log_prior", "untried_log_prior", "shortfall", "leads")
 #: A difference in Q of this share of the value scale is where the gap feature turns from linear to logarithmic.
 GAP_UNIT = 0.01
 
@@ -37,32 +38,48 @@ class Activations(NamedTuple):
     attention: np.ndarray  # [B, N, H] f_a(m), before the softmax over siblings
     edge: np.ndarray  # [B, N, len(EDGE_FEATURES)] of the edge from the parent
     best: np.ndarray  # [B, N] Q of the edge from the parent, along the best line below it
-    unexplored: np.ndarray  # [B, N] the weight left for growing the tree here; 0 once exhausted
-    steered: np.ndarray  # [B, N] the log-probability with which a line chose this node; NaN if a descent chose it
-    line: np.ndarray  # [B, 2] the last node of the growing line, or NONE, and the line's length
+    step_weights: np.ndarray  # [B, len(STEP_FEATURES)] from the expansion head
+    promise: np.ndarray  # [B, N] the best score of a descent from here to an untried action; -inf if there is none
+    next_action: np.ndarray  # [B, N] the first action of that descent
+    next_step: np.ndarray  # [B, N, len(STEP_FEATURES)] and its features
+    leader: np.ndarray  # [B] the root action that the agent would play now
+    line: np.ndarray  # [B, 2] the last node of the growing line, or NONE, and its first
+    line_length: np.ndarray  # [B, N] at the first node of each line; 0 elsewhere
+    descent: np.ndarray  # [B, N, len(STEP_FEATURES)] there too, summed over the steps that led to the line
+    changed_mind: np.ndarray  # [B, N] there too, whether the line changed the leader
     root_logits: np.ndarray  # [B, A] the policy at the end of the search
     root_gaps: np.ndarray  # [B, A] the gap feature behind it; 0 for an untried action
 
 
 def empty_activations(batch: int, nodes: int, actions: int, width: int) -> Activations:
-    embedding, hidden, message, attention = np.zeros((4, batch, nodes, width), np.float32)
-    edge = np.zeros((batch, nodes, len(EDGE_FEATURES)), np.float32)
-    best, unexplored, steered = np.zeros((3, batch, nodes))
-    line = np.full((batch, 2), NONE)
-    root_logits, root_gaps = np.zeros((2, batch, actions), np.float32)
+    each, features = (batch, nodes), len(STEP_FEATURES)
     return Activations(
-        embedding, hidden, message, attention, edge, best, unexplored, steered, line, root_logits, root_gaps
+        *np.zeros((4, *each, width), np.float32),
+        edge=np.zeros((*each, len(EDGE_FEATURES)), np.float32),
+        best=np.zeros(each),
+        step_weights=np.zeros((batch, features)),
+        promise=np.zeros(each),
+        next_action=np.zeros(each, np.int32),
+        next_step=np.zeros((*each, features), np.float32),
+        leader=np.zeros(batch, np.int64),
+        line=np.zeros((batch, 2), np.int64),
+        line_length=np.zeros(each, np.int32),
+        descent=np.zeros((*each, features), np.float32),
+        changed_mind=np.zeros(each, bool),
+        root_logits=np.zeros((batch, actions), np.float32),
+        root_gaps=np.zeros((batch, actions), np.float32),
     )
 
 
 @inline_kernel
-def _best_below(trees: Trees, notes: Activations, tree: int, node: int) -> float:
-    """The best Q among a node's children, or its own value if it has none."""
+def _best_below(trees: Trees, notes: Activations, tree: int, node: int, plan: Plan) -> float:
+    """The best Q among a node's children or, if it has none, its own value less the doubt about it."""
     best = -math.inf
     for child in trees.children[tree, node]:
         if child != NONE:
             best = max(best, notes.best[tree, child])
-    return float(trees.value[tree, node]) if best == -math.inf else best
+    own = float(trees.value[tree, node])
+    return own - plan.doubt * abs(own) if best == -math.inf else best
 
 
 @inline_kernel
@@ -103,22 +120,6 @@ def _aggregate(trees: Trees, notes: Activations, tree: int, node: int, result: n
         result[channel] /= total[channel]
 
 
-@inline_kernel
-def _unexplored(trees: Trees, notes: Activations, tree: int, node: int, plan: Plan) -> float:
-    """Without replacement, the prior probability of the continuations not yet in the tree. Otherwise 1 if any."""
-    if trees.terminal[tree, node]:
-        return 0.0
-    total = 0.0
-    for action in range(trees.children.shape[2]):
-        if is_legal(trees, tree, node, action):
-            child = trees.children[tree, node, action]
-            left = 1.0 if child == NONE else notes.unexplored[tree, child]
-            total += left * (trees.prior[tree, node, action] + 1e-6)
-    if total == 0:
-        return 0.0
-    return max(plan.depth_decay * total, 1e-30) if plan.without_replacement else 1.0
-
-
 @lean_kernel
 def pass_messages(
     trees: Trees, notes: Activations, tree: int, node: int, plan: Plan, graph: Program, scratch: np.ndarray
@@ -130,8 +131,7 @@ def pass_messages(
         copy(notes.embedding[tree, node], port(graph, UPDATE, 1, 0), width)
         run(graph, UPDATE, 1)
         copy(port(graph, UPDATE, 2, 0), notes.hidden[tree, node], width)
-        notes.best[tree, node] = trees.reward[tree, node] + plan.discount * _best_below(trees, notes, tree, node)
-        notes.unexplored[tree, node] = _unexplored(trees, notes, tree, node, plan)
+        notes.best[tree, node] = trees.reward[tree, node] + plan.discount * _best_below(trees, notes, tree, node, plan)
         trees.visits[tree, node] = 1  # Here the size of the subtree. The network does not read it.
         for child in trees.children[tree, node]:
             if child != NONE:
@@ -157,7 +157,7 @@ def read_policy(
     trees: Trees, notes: Activations, tree: int, node: int, plan: Plan, graph: Program, logits: np.ndarray
 ) -> None:
     """The policy at a node: the model-free logit, plus what the network reads from the child where there is one."""
-    width, best = notes.hidden.shape[2], _best_below(trees, notes, tree, node)
+    width, best = notes.hidden.shape[2], _best_below(trees, notes, tree, node, plan)
     for action in range(len(logits)):
         logits[action] = trees.logits[tree, node, action]
         child = trees.children[tree, node, action]
@@ -170,53 +170,3 @@ def read_policy(
             logits[action] += port(graph, READ, 3, 0)[0]
             if node == ROOT:
                 notes.root_gaps[tree, action] = gap
-
-
-@inline_kernel
-def _likeliest_untried(trees: Trees, tree: int, node: int) -> int:
-    best = NONE
-    for action in range(trees.children.shape[2]):
-        untried = trees.children[tree, node, action] == NONE and is_legal(trees, tree, node, action)
-        if untried and (best == NONE or trees.logits[tree, node, action] > trees.logits[tree, node, best]):
-            best = action
-    return best
-
-
-@inline_kernel
-def descent_action(
-    trees: Trees,
-    notes: Activations,
-    tree: int,
-    node: int,
-    plan: Plan,
-    graph: Program,
-    streams: np.ndarray,
-    scores: np.ndarray,
-) -> int:
-    """Sample the network's own policy, weighted by what is left to explore under each action."""
-    if plan.root_first and node == ROOT and _likeliest_untried(trees, tree, ROOT) != NONE:
-        return _likeliest_untried(trees, tree, ROOT)
-    read_policy(trees, notes, tree, node, plan, graph, scores)
-    for action in range(len(scores)):
-        child = trees.children[tree, node, action]
-        scores[action] /= plan.descent_temperature
-        if child != NONE:
-            scores[action] += math.log(notes.unexplored[tree, child])
-    softmax(scores)
-    return choose(streams, tree, scores)
-
-
-@inline_kernel
-def line_action(
-    trees: Trees, notes: Activations, tree: int, node: int, graph: Program, streams: np.ndarray, scores: np.ndarray
-) -> int:
-    """Sample the model-free policy, sharpened and drawn to its last action as the expansion head directs."""
-    copy(notes.embedding[tree, node], port(graph, STEER, 0, 0), notes.embedding.shape[2])
-    run(graph, STEER, 1)
-    sharpness, persistence = math.exp(port(graph, STEER, 1, 0)[0]), port(graph, STEER, 1, 0)[1]
-    for action in range(len(scores)):
-        scores[action] = sharpness * trees.logits[tree, node, action] + persistence * (
-            action == trees.action[tree, node]
-        )
-    softmax(scores)
-    return choose(streams, tree, scores)

@@ -11,7 +11,8 @@ import numpy as np
 from lessons_lib.compiled import inline_kernel, lean_kernel
 from lessons_lib.problems.rules import Rules, call_legal, call_observe, call_score, call_step
 from lessons_lib.search.dense import copy, load_weights, port, run
-from lessons_lib.search.learned import Activations, descent_action, line_action, pass_messages, read_policy
+from lessons_lib.search.frontier import close_loop, descent_action, line_action, rank_frontier
+from lessons_lib.search.learned import Activations, pass_messages, read_policy
 from lessons_lib.search.plan import ALPHAGO, GUMBEL, LEARNED, PUCT, UCT, Plan
 from lessons_lib.search.selection import (
     alphago_action,
@@ -219,9 +220,11 @@ def _finish_round(
         if plan.rule == LEARNED:
             # Lines are short enough that even a small budget buys two of them.
             longest = min(plan.line_length, (job.budgets[tree] + 1) // 2)
-            ended = trees.terminal[tree, node] or trees.spent[tree] >= job.budgets[tree]
-            if node == ROOT or ended or notes.line[tree, 1] >= longest:
+            ended = trees.terminal[tree, node] or (plan.close_loops and close_loop(trees, tree, node, plan))
+            is_long = node - notes.line[tree, 1] + 1 >= longest or trees.spent[tree] >= job.budgets[tree]
+            if node == ROOT or ended or is_long:
                 pass_messages(trees, notes, tree, node, plan, graph, job.channels)
+                rank_frontier(trees, notes, tree, node, plan, graph, job.scores)
                 node = NONE
             notes.line[tree, 0] = node
             continue
@@ -239,13 +242,10 @@ def _finish_round(
 def _next_edge(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Program, tree: int) -> tuple[int, int]:
     """Go on with the learned rule's line if one is growing, and otherwise select from the root."""
     if plan.rule == LEARNED:
-        node, new = notes.line[tree, 0], trees.size[tree]
+        node = notes.line[tree, 0]
         if node != NONE:
-            action = line_action(trees, notes, tree, node, graph, job.streams, job.scores)
-            notes.steered[tree, new] = math.log(job.scores[action])
-            notes.line[tree, 1] += 1
-            return node, action
-        notes.steered[tree, new], notes.line[tree, 1] = math.nan, 1
+            return node, line_action(trees, tree, node, plan, job.streams, job.scores)
+        notes.line[tree, 1] = trees.size[tree]
     return _select(trees, notes, job, plan, graph, tree)
 
 
@@ -274,7 +274,7 @@ def _start_round(
         for _ in range(plan.parallel if trees.size[tree] else 1):
             node = action = NONE
             if trees.size[tree]:
-                exhausted = plan.rule == LEARNED and notes.unexplored[tree, ROOT] == 0
+                exhausted = plan.rule == LEARNED and notes.promise[tree, ROOT] == -math.inf
                 if exhausted or trees.spent[tree] >= job.budgets[tree]:
                     break
                 node, action = _next_edge(trees, notes, job, plan, graph, tree)

@@ -38,7 +38,9 @@ class Plan(NamedTuple):
     # LEARNED.
     value_scale: float = 1.0
     line_length: int = 1
+    best_first: bool = False
     root_first: bool = False
-    without_replacement: bool = False
-    depth_decay: float = 1.0
-    descent_temperature: float = 1.0
+    persistence: float = 0.0
+    doubt: float = 0.0
+    close_loops: bool = False
+    time_limit: int = 1

@@ -33,7 +33,7 @@ def build_network(problem: Problem, settings: Settings) -> Model:
         encoder = AttentionEncoder(settings.widths[-1], len(settings.widths), settings.heads, scale, generator)
     if settings.agent in GNN_AGENTS:
         return GraphPolicy(
-            encoder, settings.budget, settings.backed_up_values, generator, settings.persistence, settings.veto
+            encoder, settings.budget, settings.backed_up_values, generator, settings.trust, settings.veto
         )
     return encoder
 

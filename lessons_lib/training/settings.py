@@ -40,7 +40,7 @@ class Settings:
     symmetric: bool = True  # share a dense encoder's weights across the problem's symmetries, if it has any
     value_scale: float | None = None  # by default the root mean square return of random play
     backed_up_values: bool = True
-    persistence: float = 0.0  # the logit bonus that the expansion head first gives to repeating a line's last action
+    trust: float = 2.0  # the first weight, in a child's logit, of its gap to the best sibling
     veto: float = 0.0  # the slope of a further penalty on a child whose best line is far worse than a sibling's
 
     # One iteration collects `steps` decisions in each of `envs` episodes, then updates on them.
@@ -63,7 +63,7 @@ class Settings:
     # The GNN policy's further losses.
     distillation_weight: float = 0.0  # KL from the tree policy to the model-free policy
     dropout: float = 0.0  # d in eq. 29-30; 0 leaves that loss out
-    expansion_weight: float = 0.0  # the expansion head's own policy gradient
+    expansion_weight: float = 0.0  # the expansion head's forecast of which lines change the agent's mind
 
     #: AlphaZero and Gumbel update on this many of the latest iterations.
     replay: int = 1
@@ -91,9 +91,8 @@ class Settings:
             require_whole("a width", width, 1, 8192)
         for name in ("warm_start", "discount", "trace_decay", "dropout"):
             require_number(name, getattr(self, name), 0, 1)
-        require_number("persistence", self.persistence, -50, 50)
         rates = "learning_rate", "graph_learning_rate", "value_learning_rate"
-        for name in (*rates, "veto", "distillation_weight", "expansion_weight"):
+        for name in (*rates, "trust", "veto", "distillation_weight", "expansion_weight"):
             require_number(name, getattr(self, name), 0)
         for name in ("symmetric", "backed_up_values", "reward_to_go", "anneal"):
             if not isinstance(getattr(self, name), bool):
@@ -162,9 +161,16 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
     "cartpole": {
         "all": {"widths": (64, 64, 32), "warm_start": 0.0},
         "searching": {"envs": 64, "steps": 32},
-        "gnn": {"warm_start": 0.5, "learning_rate": 1e-4, "epochs": 1, "search": {"descent_temperature": 0.5}},
+        "gnn": {"warm_start": 0.5, "learning_rate": 1e-4, "epochs": 1},
         # Through noise there is little for a warm start to learn, and straight lines are what measure the state.
-        "gnn with noise": {"warm_start": 0.0, "learning_rate": 1e-3, "persistence": 6.0},
+        # Best-first descents spoil that measure: they seek out the zigzags by which a wrong action also survives.
+        "gnn with noise": {
+            "warm_start": 0.0,
+            "learning_rate": 1e-3,
+            "trust": 3.0,
+            "expansion_weight": 0.0,
+            "search": {"best_first": False, "root_first": True, "persistence": 6.0, "doubt": 0.0},
+        },
         "gumbel": {"search": {"value_weight": 0.01}},
         "gumbel with noise": {"search": {"value_weight": 1.0}},
     },
@@ -176,12 +182,15 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
             "learning_rate": 1.5e-3,
             "value_learning_rate": 1.5e-3,
         },
-        "searching": {"warm_start": 0.7, "learning_rate": 1e-4, "value_learning_rate": 5e-4},
+        "searching": {"warm_start": 0.7, "learning_rate": 3e-4, "value_learning_rate": 5e-4},
         "gnn": {
-            "graph_learning_rate": 2e-3,
+            # With a short trace, the critic's hopes for a hard level teach the readout to dawdle.
+            "trace_decay": 0.9,
+            "graph_learning_rate": 5e-4,
             "entropy_weight": 0.0,
+            "trust": 1.5,
             "veto": 10.0,
-            "search": {"descent_temperature": 8, "line_length": 16},
+            "search": {"line_length": 16},
         },
         "gumbel": {"search": {"considered": 2, "value_weight": 0.05}},
     },
@@ -196,7 +205,7 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
         },
         "model-free": {"minibatches": 16, "entropy_weight": 0.1, "learning_rate": 2e-3, "value_learning_rate": 2e-3},
         "searching": {"warm_start": 0.7, "envs": 128, "learning_rate": 2e-4, "value_learning_rate": 5e-4},
-        "gnn": {"graph_learning_rate": 3e-3},
+        "gnn": {"graph_learning_rate": 3e-3, "entropy_weight": 0.0, "trust": 16.0},
         "alphazero": {"search": {"exploration": 0.3}},
         "gumbel": {"search": {"considered": 2, "value_weight": 0.05}},
     },
@@ -211,7 +220,6 @@ _PAPER = {
     "symmetric": False,
     "value_scale": 1.0,
     "backed_up_values": False,
-    "persistence": 0.0,
     "veto": 0.0,
     "warm_start": 0.0,
     "envs": 20,
@@ -232,7 +240,7 @@ _PAPER = {
     "expansion_weight": 0.0,
     "replay": 1,
 }
-_PAPER_SEARCH = {"root_first": False, "without_replacement": False, "descent_temperature": 1, "keep_observations": True}
+_PAPER_SEARCH = {"best_first": False, "doubt": 0.0, "close_loops": False, "keep_observations": True}
 
 
 def settings_for(problem: Problem, agent: str, preset: str = "default", **overrides: Any) -> Settings:

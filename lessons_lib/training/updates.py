@@ -48,13 +48,16 @@ def update_model_free(
     return ppo_update(evaluate, optimizer, old, batch.advantages, targets, settings.update(), rng)._asdict()
 
 
-def expansion_loss(policy: GraphPolicy, forest: Forest, advantages: np.ndarray, clip_range: float) -> Tensor | float:
-    """PPO on the choices that grew the lines. Each shares the advantage [T] of the decision that its tree served."""
-    nodes = np.flatnonzero(~np.isnan(forest.steered))
+def expansion_loss(policy: GraphPolicy, forest: Forest) -> Tensor | float:
+    """Cross-entropy of the expansion head's forecast of which lines changed the agent's mind.
+
+    A tree's first line is left out, as there was nothing yet to compare it with.
+    """
+    nodes = np.setdiff1d(np.flatnonzero(forest.line_length), forest.roots + 1, assume_unique=True)
     if len(nodes) == 0:
         return 0.0
-    old, shared = torch.from_numpy(forest.steered[nodes]), torch.from_numpy(advantages[forest.tree_of_node[nodes]])
-    return -clipped_objective(policy.line_log_probs(forest, nodes), old, shared, clip_range)
+    changed = torch.from_numpy(forest.changed_mind[nodes]).float()
+    return functional.binary_cross_entropy_with_logits(policy.change_of_mind_logits(forest, nodes), changed)
 
 
 def update_gnn(
@@ -64,15 +67,13 @@ def update_gnn(
     scale, old = policy.encoder.value_scale, _old_log_probs(batch)
     targets = (batch.value_targets / scale).astype(np.float32)
     advantages = normalised(batch.advantages).astype(np.float32)
-    # A baseline must not depend on the choice it judges, and the tree's value depends on how the tree grew.
-    expansion_advantages = normalised(batch.value_targets - batch.state_values).astype(np.float32)
 
     def evaluate(rows: np.ndarray) -> Evaluation:
         assert batch.forest is not None
         forest, actions = batch.forest.take(rows), batch.actions[rows]
         readout = policy(forest)
         loss: Tensor | float = 0.0
-        if policy.backed_up_values or settings.expansion_weight:
+        if policy.backed_up_values:
             state_error = functional.mse_loss(readout.state_values / scale, torch.from_numpy(targets[rows]))
             loss = loss + settings.value_weight * state_error
         if settings.distillation_weight:
@@ -86,8 +87,7 @@ def update_gnn(
             dropped, _ = _log_probs_and_entropy(logits, actions)
             loss = loss - clipped_objective(dropped, before, advantage, settings.clip_range)
         if settings.expansion_weight:
-            steering = expansion_loss(policy, forest, expansion_advantages[rows], settings.clip_range)
-            loss = loss + settings.expansion_weight * steering
+            loss = loss + settings.expansion_weight * expansion_loss(policy, forest)
         return Evaluation(*_log_probs_and_entropy(readout.logits, actions), readout.values / scale, loss)
 
     return ppo_update(evaluate, optimizer, old, advantages, targets, settings.update(), rng)._asdict()

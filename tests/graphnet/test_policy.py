@@ -21,8 +21,9 @@ def random_agent(problem, preset="default", seed=0, **overrides):
     """A GNN whose heads are large enough for the tree to matter."""
     settings = settings_for(problem, "gnn", preset, seed=seed, budget=(0, 40), widths=(16, 16), **overrides)
     network, generator = build_network(problem, settings), torch.Generator().manual_seed(seed)
-    for layer in (network.child_readout[-1], network.expansion_head):
-        torch.nn.init.normal_(layer.weight, std=0.3, generator=generator)
+    torch.nn.init.normal_(network.child_readout[-1].weight, std=0.3, generator=generator)
+    for weights in network.expansion_head.parameters():
+        torch.nn.init.normal_(weights, std=0.05, generator=generator)
     return build_agent(problem, settings, network)
 
 
@@ -33,19 +34,17 @@ def searched(agent, seed):
 
 
 @cases
-def test_training_recomputes_the_logits_values_and_line_choices_of_the_search(problem, preset, seed):
+def test_training_recomputes_the_logits_and_values_of_the_search(problem, preset, seed):
     agent = random_agent(problem, preset, seed)
     decision, forest = searched(agent, seed)
     order = np.array([4, 0, 5, 5, 2])
     forest = join([forest, forest]).take(order + 6)
-    lines = np.flatnonzero(~np.isnan(forest.steered))
     with torch.no_grad():
-        readout, line_log_probs = agent.network(forest), agent.network.line_log_probs(forest, lines)
+        readout = agent.network(forest)
     expected = decision.activations.root_logits[order]
     np.testing.assert_allclose(readout.logits[np.isfinite(expected)], expected[np.isfinite(expected)], atol=1e-4)
     np.testing.assert_allclose(readout.logits.softmax(1), decision.policy[order], atol=1e-5)
     np.testing.assert_allclose(readout.values, decision.values[order], atol=1e-4)
-    np.testing.assert_allclose(line_log_probs, forest.steered[lines], atol=1e-4)
 
 
 @cases
@@ -56,7 +55,8 @@ def test_the_hidden_state_and_best_value_are_those_of_plain_recursion(problem, p
 
     def visit(node):
         children = [child for child in trees.children[5, node] if child >= 0]
-        aggregate, below = torch.zeros(1, network.width), trees.value[5, node]
+        aggregate, own = torch.zeros(1, network.width), trees.value[5, node]
+        below = own - agent.doubt * abs(own)
         if children:
             hidden, best = zip(*map(visit, children), strict=True)
             messages, logits = network.send(torch.cat(hidden), torch.from_numpy(notes.edge[5, children]))
@@ -99,12 +99,6 @@ def test_dropping_a_message_removes_exactly_its_subtree(seed):
 def test_a_large_budget_builds_the_whole_tree_once_and_stops(preset):
     trees = random_agent(PROBLEMS[2], preset).act(PROBLEMS[2].instances(3), 1000).trees
     assert trees.size.tolist() == [1 + 4 + 12 + 24 + 24] * 3 and trees.spent.tolist() == [64] * 3
-
-
-def test_root_actions_are_all_tried_before_any_is_tried_twice():
-    problem = make_problem("tsp", cities=6)
-    trees = random_agent(problem).act(problem.instances(20), 25).trees
-    assert (trees.of_children(trees.visits)[:, 1:] == 5).all()
 
 
 def test_shared_weights_keep_the_sokoban_policy_symmetric_through_a_gradient_step():
