@@ -47,3 +47,9 @@ lean_kernel = _compiler(_nrt=False)
 
 #: A small lean kernel that is merged into its callers.
 inline_kernel = _compiler(_nrt=False, forceinline=True)
+
+
+@inline_kernel
+def natural(index: int) -> int:
+    """An index that is not negative. Told so, the compiler drops its check for counting from an array's end."""
+    return index & (2**63 - 1)

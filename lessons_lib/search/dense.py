@@ -1,5 +1,6 @@
 """Run a traced network (see `search.tracing`) inside compiled code."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from lessons_lib.compiled import inline_kernel, lean_kernel
+from lessons_lib.compiled import inline_kernel, lean_kernel, natural
 from lessons_lib.problems.rules import Pointer
 from lessons_lib.search.tracing import (
     ADD,
@@ -26,9 +27,9 @@ from lessons_lib.search.tracing import (
 )
 
 _FLOAT = ir.FloatType()
-_VECTOR = ir.VectorType(_FLOAT, BLOCK)
 _FAST = ("contract",)  # Allows fused multiply-adds.
-_TILE_ROWS = 4
+#: A layer with this many outputs or fewer, such as a head, skips the rest of its block.
+_NARROW = 8
 
 
 def _as_floats(typing_context: Any, address: Any) -> Any:
@@ -37,47 +38,87 @@ def _as_floats(typing_context: Any, address: Any) -> Any:
     return pointer(types.int64), lambda _, builder, __, values: builder.inttoptr(values[0], _FLOAT.as_pointer())
 
 
+def _on_stack(typing_context: Any) -> Any:
+    """Room for BLOCK floats. The compiler knows that it overlaps nothing, and so can vectorise loops that fill it."""
+    return types.CPointer(types.float32)(), lambda _, builder, *__: cgutils.alloca_once(builder, _FLOAT, BLOCK)
+
+
 _floats_at: Any = intrinsic(_as_floats)
+_spare_block: Any = intrinsic(_on_stack)
 
 
-def _tile(rows: int) -> Any:
-    """Make the routine that computes BLOCK outputs of a dense layer for `rows` rows, all held in vector registers.
+def _tile(rows: int, outputs: int) -> Any:
+    """Make the routine that computes `outputs` outputs of a dense layer for `rows` rows, all held in vector registers.
 
     It is written with LLVM's portable vectors because the compiler does not find this form in plain loops, and a
-    BLAS call costs more than a layer of this size.
+    BLAS call costs more than a layer of this size. Every shape of tile adds in the same order, so they round alike.
     """
+    lanes = min(outputs, BLOCK)
+    vector, zeros = ir.VectorType(_FLOAT, lanes), ir.VectorType(_FLOAT, lanes)(None)
+    everywhere = ir.VectorType(ir.IntType(32), lanes)(None)
+    cells = list(itertools.product(range(rows), range(outputs // lanes)))
 
     @intrinsic
-    def tile(typing_context: Any, outputs: Any, inputs: Any, stride: Any, panel: Any, depth: Any, relu: Any) -> Any:
+    def tile(typing_context: Any, results: Any, inputs: Any, stride: Any, panels: Any, depth: Any, relu: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-            out, into, row_stride, weights, count, rectify = values
-            out, into = (builder.inttoptr(address, _FLOAT.as_pointer()) for address in (out, into))
-            weights = builder.inttoptr(weights, _VECTOR.as_pointer())
-            starts = [builder.mul(row_stride, row_stride.type(row)) for row in range(rows)]
-            bias = builder.load(builder.gep(weights, [count]), align=4)
-            sums = [cgutils.alloca_once_value(builder, bias) for _ in range(rows)]
-            everywhere = ir.Constant(ir.VectorType(ir.IntType(32), BLOCK), None)
-            with cgutils.for_range(builder, count) as loop:
-                weight = builder.load(builder.gep(weights, [loop.index]), align=4)
-                for start, total in zip(starts, sums, strict=True):
-                    number = builder.load(builder.gep(into, [builder.add(start, loop.index)]))
-                    first_lane = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
-                    product = builder.fmul(
-                        builder.shuffle_vector(first_lane, first_lane, everywhere), weight, flags=_FAST
-                    )
+            results, inputs, stride, panels, depth, relu = values
+            whole = depth.type
+
+            def at(address: Any, kind: Any, row: int, row_length: Any, column: Any) -> Any:
+                start = builder.inttoptr(address, _FLOAT.as_pointer())
+                place = builder.gep(start, [builder.add(builder.mul(whole(row), row_length), column)])
+                return builder.bitcast(place, kind.as_pointer())
+
+            def weights(panel: int, index: Any) -> Any:
+                panel_length = builder.mul(builder.add(depth, whole(1)), whole(BLOCK))
+                return builder.load(at(panels, vector, panel, panel_length, builder.mul(index, whole(BLOCK))), align=4)
+
+            sums = {(row, panel): cgutils.alloca_once_value(builder, weights(panel, depth)) for row, panel in cells}
+            with cgutils.for_range(builder, depth) as loop:
+                for (row, panel), total in sums.items():
+                    number = builder.load(at(inputs, _FLOAT, row, stride, loop.index))
+                    first_lane = builder.insert_element(zeros, number, ir.IntType(32)(0))
+                    spread = builder.shuffle_vector(first_lane, first_lane, everywhere)
+                    product = builder.fmul(spread, weights(panel, loop.index), flags=_FAST)
                     builder.store(builder.fadd(builder.load(total), product, flags=_FAST), total)
-            for start, total in zip(starts, sums, strict=True):
+            for (row, panel), total in sums.items():
                 result = builder.load(total)
-                rectified = builder.select(builder.fcmp_ordered("<", result, _VECTOR(None)), _VECTOR(None), result)
-                target = builder.bitcast(builder.gep(out, [start]), _VECTOR.as_pointer())
-                builder.store(builder.select(rectify, rectified, result), target, align=4)
+                rectified = builder.select(builder.fcmp_ordered("<", result, zeros), zeros, result)
+                target = at(results, vector, row, stride, whole(panel * BLOCK))
+                builder.store(builder.select(relu, rectified, result), target, align=4)
 
         return types.void(*[types.int64] * 5, types.boolean), generate
 
     return tile
 
 
-_one_row, _several_rows = _tile(1), _tile(_TILE_ROWS)
+# A multiply-add takes several cycles, so a tile should have about eight vectors of sums under way at once.
+_tall, _square, _wide, _small = _tile(8, _NARROW), _tile(4, BLOCK), _tile(1, 3 * BLOCK), _tile(1, BLOCK)
+
+
+@inline_kernel
+def _linear(
+    results: int, inputs: int, stride: int, weights: int, depth: int, width: int, rows: int, relu: bool
+) -> None:
+    """Cover a layer's `rows` by `width` outputs with tiles. It takes addresses, and a float32 is 4 bytes long."""
+    row = 0
+    while row < rows:
+        height = 8 if width <= _NARROW and row + 8 <= rows else 4 if row + 4 <= rows else 1
+        column = 0
+        while column < width:
+            tile = results + 4 * (row * stride + column), inputs + 4 * row * stride, stride
+            panel = weights + 4 * column * (depth + 1)
+            if height == 8:
+                _tall(*tile, panel, depth, relu)
+            elif height == 4:
+                _square(*tile, panel, depth, relu)
+            elif column + 2 * BLOCK < width:
+                _wide(*tile, panel, depth, relu)
+                column += 2 * BLOCK
+            else:
+                _small(*tile, panel, depth, relu)
+            column += BLOCK
+        row += height
 
 
 @inline_kernel
@@ -123,9 +164,9 @@ def load_weights(program: Program) -> None:
 
 
 @inline_kernel
-def _elementwise(kind: int, result: Pointer, left: Pointer, right: Pointer, factor: np.float32) -> None:
+def _elementwise(kind: int, target: Pointer, left: Pointer, right: Pointer, factor: np.float32) -> None:
     """One block of one row."""
-    one, two = np.float32(1), np.float32(2)
+    one, two, result = np.float32(1), np.float32(2), _spare_block()
     if kind == SIGMOID:
         for lane in range(BLOCK):
             result[lane] = one / (one + exp(-left[lane]))
@@ -147,14 +188,15 @@ def _elementwise(kind: int, result: Pointer, left: Pointer, right: Pointer, fact
     else:
         for lane in range(BLOCK):
             result[lane] = left[lane] * factor
+    for lane in range(BLOCK):
+        target[lane] = result[lane]
 
 
 @lean_kernel
-def run(program: Program, function: int, rows: int) -> None:
-    """Run one function on the first `rows` rows of the program's memory."""
+def _run(program: Program, function: int, rows: int) -> None:
     memory, stride = np.int64(program.memory.ctypes.data), program.memory.shape[1]
     steps = program.steps
-    for step in range(program.entries[function, 0], program.entries[function, 1]):
+    for step in range(natural(program.entries[function, 0]), program.entries[function, 1]):
         kind, width, depth = steps[step, 0], steps[step, 2], steps[step, 5]
         # From here on these are addresses, and a float32 is 4 bytes long.
         result, left, right = memory + 4 * steps[step, 1], memory + 4 * steps[step, 3], memory + 4 * steps[step, 4]
@@ -165,16 +207,7 @@ def run(program: Program, function: int, rows: int) -> None:
                 for column in range(width):
                     target[column] = source[column]
         elif kind == LINEAR or kind == LINEAR_RELU:  # noqa: SIM109
-            for start in range(0, 4 * width, 4 * BLOCK):
-                panel, done = weights + start * (depth + 1), 0
-                while done < rows:
-                    row = 4 * stride * done
-                    if done + _TILE_ROWS <= rows:
-                        _several_rows(result + row + start, left + row, stride, panel, depth, kind == LINEAR_RELU)
-                        done += _TILE_ROWS
-                    else:
-                        _one_row(result + row + start, left + row, stride, panel, depth, kind == LINEAR_RELU)
-                        done += 1
+            _linear(result, left, stride, weights, depth, width, rows, kind == LINEAR_RELU)
         else:
             factor = _floats_at(weights)[0]
             for row in range(0, 4 * stride * rows, 4 * stride):
@@ -185,6 +218,12 @@ def run(program: Program, function: int, rows: int) -> None:
                         _floats_at(right + start),
                     )
                     _elementwise(kind, block, first, second, factor)
+
+
+@inline_kernel
+def run(program: Program, function: int, rows: int) -> None:
+    """Run one function on the first `rows` rows of the program's memory."""
+    _run(program, np.int64(function), np.int64(rows))  # Numba would compile a copy for each constant argument.
 
 
 @inline_kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lessons_lib.compiled import inline_kernel, lean_kernel
+from lessons_lib.compiled import inline_kernel, lean_kernel, natural
 from lessons_lib.problems.rules import Rules, call_legal, call_observe, call_score, call_step
 from lessons_lib.search.dense import copy, load_weights, port, run
 from lessons_lib.search.learned import Activations, descent_action, line_action, pass_messages, read_policy
@@ -42,7 +42,8 @@ class Job(NamedTuple):
     root_noise: np.ndarray  # [B, A] Gamma draws for PUCT, Gumbel draws for GUMBEL
     rollout_weights: np.ndarray  # [features] of the rollout policy
     streams: np.ndarray  # [B] random streams
-    leaves: np.ndarray  # [lanes + 1, 3] tree, node and network row of each leaf in this round, ended by NONE
+    leaves: np.ndarray  # [lanes + 1, 4] tree, node, network row and action of each leaf in this round, ended by NONE
+    walking: np.ndarray  # [lanes] scratch for the lanes that are still on their way down
     mask: np.ndarray  # [A] scratch
     scores: np.ndarray  # [A] scratch
     state: np.ndarray  # [state_size + 1] scratch for a state and a reward
@@ -52,39 +53,49 @@ class Job(NamedTuple):
 
 
 @inline_kernel
-def _select(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Program, tree: int) -> tuple[int, int]:
-    """Walk down from the root to an untried action, or to a leaf that is visited again, with action NONE."""
-    node = ROOT
-    while not trees.terminal[tree, node]:
-        if plan.rule == UCT:
-            action = uct_action(trees, tree, node, plan, job.streams)
-        elif plan.rule == PUCT:
-            action = puct_action(trees, tree, node, plan)
-        elif plan.rule == GUMBEL:
-            action = gumbel_action(trees, tree, node, plan, job.root_noise[tree], job.budgets[tree], job.scores)
-        elif plan.rule == LEARNED:
-            action = descent_action(trees, notes, tree, node, plan, graph, job.streams, job.scores)
-        elif node == ROOT or trees.visits[tree, node] > plan.expansion_threshold:
-            action = alphago_action(trees, tree, node, plan)
-        else:
-            break
-        if action == NONE or trees.children[tree, node, action] == NONE:
-            return node, action
-        node = trees.children[tree, node, action]
-    return node, NONE
+def _select(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Program, count: int) -> None:
+    """Walk `count` lanes down, each to an untried action, or to a leaf that is visited again, with action NONE.
+
+    They take turns, a level at a time. A choice must wait for the one above it, but the processor can work on the
+    choices of several trees at once.
+    """
+    while count:
+        going_on = 0
+        for turn in range(count):
+            lane = natural(job.walking[turn])
+            tree, node = natural(job.leaves[lane, 0]), natural(job.leaves[lane, 1])
+            if trees.terminal[tree, node]:
+                action = NONE
+            elif plan.rule == UCT:
+                action = uct_action(trees, tree, node, plan, job.streams)
+            elif plan.rule == PUCT:
+                action = puct_action(trees, tree, node, plan)
+            elif plan.rule == GUMBEL:
+                action = gumbel_action(trees, tree, node, plan, job.root_noise[tree], job.budgets[tree], job.scores)
+            elif plan.rule == LEARNED:
+                action = descent_action(trees, notes, tree, node, plan, graph, job.streams, job.scores)
+            elif node == ROOT or trees.visits[tree, node] > plan.expansion_threshold:
+                action = alphago_action(trees, tree, node, plan)
+            else:
+                action = NONE
+            child = NONE if action < 0 else trees.children[tree, node, action]
+            job.leaves[lane, 1], job.leaves[lane, 3] = max(node, child), action  # A child is numbered after its parent.
+            job.walking[going_on] = lane
+            going_on += child != NONE
+        count = going_on
 
 
 @inline_kernel
 def _expand(trees: Trees, job: Job, rules: Rules, tree: int, parent: int, action: int) -> int:
     """Add the node that `action` leads to, which takes one simulator transition. With no parent, add the root."""
-    node = trees.size[tree]
+    node = natural(trees.size[tree])
     trees.size[tree] += 1
     trees.parent[tree, node], trees.action[tree, node] = parent, action
     state = trees.states[tree, node]
-    if parent == NONE:
+    if parent < ROOT:
         copy(job.roots[tree], state, len(state))
     else:
-        trees.children[tree, parent, action] = node
+        trees.children[tree, parent, natural(action)] = node
         copy(trees.states[tree, parent], state, len(state))
         trees.terminal[tree, node] = call_step(rules.step, (state, action, trees.reward[tree, node:])) != 0
     if not trees.terminal[tree, node]:
@@ -186,7 +197,7 @@ def _back_up(trees: Trees, plan: Plan, tree: int, node: int) -> None:
             trees.bounds[tree, 0] = min(trees.bounds[tree, 0], mean)
             trees.bounds[tree, 1] = max(trees.bounds[tree, 1], mean)
         value = trees.reward[tree, node] + plan.discount * value
-        node = trees.parent[tree, node]
+        node = natural(trees.parent[tree, node])
 
 
 @inline_kernel
@@ -206,8 +217,8 @@ def _finish_round(
 ) -> int:
     """Evaluate and back up the waiting leaves."""
     for lane in range(len(job.leaves)):
-        tree, node, row = job.leaves[lane, 0], job.leaves[lane, 1], job.leaves[lane, 2]
-        if tree == NONE:
+        tree, node, row = job.leaves[lane, 0], natural(job.leaves[lane, 1]), job.leaves[lane, 2]
+        if tree < 0:
             break
         playable = trees.terminal[tree, node]
         for action in range(len(job.mask)):
@@ -237,7 +248,7 @@ def _finish_round(
 
 @inline_kernel
 def _next_edge(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Program, tree: int) -> tuple[int, int]:
-    """Go on with the learned rule's line if one is growing, and otherwise select from the root."""
+    """Go on with the learned rule's line if one is growing. Otherwise stand at the root, with no action chosen."""
     if plan.rule == LEARNED:
         node, new = notes.line[tree, 0], trees.size[tree]
         if node != NONE:
@@ -246,7 +257,7 @@ def _next_edge(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Pr
             notes.line[tree, 1] += 1
             return node, action
         notes.steered[tree, new], notes.line[tree, 1] = math.nan, 1
-    return _select(trees, notes, job, plan, graph, tree)
+    return ROOT, NONE
 
 
 @inline_kernel
@@ -269,34 +280,42 @@ def _start_round(
     last: int,
 ) -> int:
     """Select and expand in every tree that has budget left. Return the number of rows for the network."""
-    lane = rows = 0
-    for tree in range(first, last):
-        for _ in range(plan.parallel if trees.size[tree] else 1):
+    lanes = rows = 0
+    for turn in range(plan.parallel):
+        first_lane, walkers = lanes, 0
+        for tree in range(natural(first), last):
             node = action = NONE
             if trees.size[tree]:
                 exhausted = plan.rule == LEARNED and notes.unexplored[tree, ROOT] == 0
-                if exhausted or trees.spent[tree] >= job.budgets[tree]:
-                    break
+                unevaluated = turn > 0 and trees.visits[tree, ROOT] == 0
+                if exhausted or unevaluated or trees.spent[tree] >= job.budgets[tree]:
+                    continue
                 node, action = _next_edge(trees, notes, job, plan, graph, tree)
-                if plan.rule == LEARNED and action == NONE:
-                    return NOT_FINITE
-                trees.spent[tree] += 1  # A leaf visited again costs no transition, but the search must end.
+                if action == NONE:
+                    job.walking[walkers] = lanes
+                    walkers += 1
+            job.leaves[lanes, 0], job.leaves[lanes, 1], job.leaves[lanes, 3] = tree, node, action
+            lanes += 1
+        _select(trees, notes, job, plan, graph, walkers)
+        for lane in range(natural(first_lane), lanes):
+            tree, node, action = natural(job.leaves[lane, 0]), job.leaves[lane, 1], job.leaves[lane, 3]
             is_new = node == NONE or action != NONE
-            if is_new:
-                node = _expand(trees, job, rules, tree, node, action)
+            if plan.rule == LEARNED and not is_new:
+                return NOT_FINITE
+            trees.spent[tree] += node != NONE  # A leaf visited again costs no transition, but the search must end.
+            node = natural(_expand(trees, job, rules, tree, node, action) if is_new else node)
             if plan.rule == ALPHAGO and node != ROOT:
                 _add_virtual_loss(trees, tree, node)
-            job.leaves[lane, 0], job.leaves[lane, 1], job.leaves[lane, 2] = tree, node, NONE
+            job.leaves[lane, 1], job.leaves[lane, 2] = node, NONE
             if is_new and plan.rule != UCT and not trees.terminal[tree, node]:
                 _observe(trees, job, rules, plan, tree, node, port(network, 0, OBSERVATION, rows))
                 job.leaves[lane, 2] = rows
                 rows += 1
-            lane += 1
-    job.leaves[lane, 0] = NONE
+    job.leaves[lanes, 0] = NONE
     return rows
 
 
-@lean_kernel
+@inline_kernel
 def _decide(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Program, tree: int) -> None:
     """Read the policy and the best action from the root (eq. 15, 17, 23)."""
     policy, scores, children = job.policy[tree], job.scores, trees.children[tree, ROOT]
@@ -328,6 +347,13 @@ def _decide(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Progr
         if policy[action] > policy[best] or (policy[action] == policy[best] and scores[action] > scores[best]):
             best = action
     job.actions[tree] = best
+
+
+@lean_kernel
+def _decide_all(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: Program, first: int, last: int) -> None:
+    """One call for the whole block, because passing these arguments costs more than deciding."""
+    for tree in range(natural(first), last):
+        _decide(trees, notes, job, plan, graph, tree)
 
 
 @lean_kernel
@@ -366,6 +392,5 @@ def advance(
         if job.leaves[0, 0] == NONE:
             break
         run(network, 0, rows)
-    for tree in range(first, last):
-        _decide(trees, notes, job, plan, graph, tree)
+    _decide_all(trees, notes, job, plan, graph, first, last)
     return FINISHED

@@ -10,7 +10,7 @@ import numpy as np
 
 from lessons_lib.compiled import inline_kernel
 from lessons_lib.search.plan import Plan
-from lessons_lib.search.streams import softmax, uniform
+from lessons_lib.search.streams import exponentiate, uniform
 from lessons_lib.search.tree import NONE, ROOT, Trees
 
 #: What a Q scales to while every Q in the tree is the same.
@@ -24,7 +24,7 @@ def is_legal(trees: Trees, tree: int, node: int, action: int) -> bool:
 
 @inline_kernel
 def visits_of(trees: Trees, tree: int, child: int) -> int:
-    return 0 if child == NONE else int(trees.visits[tree, child])
+    return int(trees.visits[tree, child]) if child > ROOT else 0
 
 
 @inline_kernel
@@ -60,7 +60,7 @@ def uct_action(trees: Trees, tree: int, node: int, plan: Plan, streams: np.ndarr
     best, best_score, log_total = NONE, -math.inf, math.log(total)
     for action in range(actions):
         child = trees.children[tree, node, action]
-        if child != NONE:
+        if child > ROOT:
             bonus = plan.exploration * math.sqrt(log_total / trees.visits[tree, child])
             score = scaled_value(trees, tree, child, plan.discount) + bonus
             if best == NONE or score > best_score:
@@ -84,7 +84,7 @@ def puct_action(trees: Trees, tree: int, node: int, plan: Plan) -> int:
         if is_legal(trees, tree, node, action):
             child = trees.children[tree, node, action]
             score = weight * trees.prior[tree, node, action]
-            if child != NONE:
+            if child > ROOT:
                 score = score / (1 + trees.visits[tree, child]) + scaled_value(trees, tree, child, plan.discount)
             if best == NONE or score > best_score:
                 best, best_score = action, score
@@ -102,18 +102,19 @@ def improved_logits(trees: Trees, tree: int, node: int, plan: Plan, scores: np.n
     tried_prior = tried_value = 0.0
     for action in range(len(scores)):
         child = trees.children[tree, node, action]
-        if child != NONE:
+        if child > ROOT:
             scores[action] = edge_value(trees, tree, child, plan.discount)
             prior = max(trees.prior[tree, node, action], 1e-37)
             tried_prior, tried_value = tried_prior + prior, tried_value + prior * scores[action]
             total, most = total + trees.visits[tree, child], max(most, trees.visits[tree, child])
-    mixed = (trees.value[tree, node] + (total * tried_value / tried_prior if total else 0.0)) / (total + 1)
+    mixed = trees.value[tree, node]
+    if total:
+        mixed = (mixed * tried_prior + total * tried_value) / ((total + 1) * tried_prior)
     lowest, highest = math.inf, -math.inf
     for action in range(len(scores)):
-        if trees.children[tree, node, action] == NONE:
-            scores[action] = mixed
+        scores[action] = completed = mixed if trees.children[tree, node, action] == NONE else scores[action]
         if is_legal(trees, tree, node, action):
-            lowest, highest = min(lowest, scores[action]), max(highest, scores[action])
+            lowest, highest = min(lowest, completed), max(highest, completed)
     weight = (plan.visit_offset + most) * plan.value_weight / max(highest - lowest, 1e-8)
     for action in range(len(scores)):
         scores[action] = trees.logits[tree, node, action] + weight * (scores[action] - lowest)
@@ -137,15 +138,34 @@ def halving_visits(considered: int, budget: int, simulation: int) -> int:
 
 
 @inline_kernel
+def _is_eligible(trees: Trees, tree: int, action: int, visits: int) -> bool:
+    return (visits_of(trees, tree, trees.children[tree, ROOT, action]) == visits) & is_legal(trees, tree, ROOT, action)
+
+
+@inline_kernel
 def best_with_visits(trees: Trees, tree: int, plan: Plan, gumbels: np.ndarray, visits: int, scores: np.ndarray) -> int:
     """Among root actions with exactly `visits` visits, the best by Gumbel noise plus improved logit."""
-    improved_logits(trees, tree, ROOT, plan, scores)
-    best = NONE
+    best, rivals = NONE, 0
     for action in range(len(scores)):
-        scores[action] += gumbels[action]
-        eligible = visits_of(trees, tree, trees.children[tree, ROOT, action]) == visits
-        if eligible and is_legal(trees, tree, ROOT, action) and (best == NONE or scores[action] > scores[best]):
-            best = action
+        if _is_eligible(trees, tree, action, visits):
+            best, rivals = action, rivals + 1
+    if rivals == 1:
+        return best
+    improved_logits(trees, tree, ROOT, plan, scores)
+    best, best_score = NONE, -math.inf
+    for action in range(len(scores)):
+        score = scores[action] + gumbels[action] if _is_eligible(trees, tree, action, visits) else -math.inf
+        if score > best_score:
+            best, best_score = action, score
+    return best
+
+
+@inline_kernel
+def _likeliest(trees: Trees, tree: int, node: int) -> int:
+    best, best_logit = NONE, -math.inf
+    for action in range(trees.logits.shape[2]):
+        if trees.logits[tree, node, action] > best_logit:
+            best, best_logit = action, trees.logits[tree, node, action]
     return best
 
 
@@ -160,13 +180,15 @@ def gumbel_action(
             legal += is_legal(trees, tree, ROOT, action)
         visits = halving_visits(min(plan.considered, legal), budget, trees.spent[tree])
         return best_with_visits(trees, tree, plan, gumbels, visits, scores)
+    if trees.visits[tree, node] == 1:  # With nothing tried, the improved policy is the network's.
+        return _likeliest(trees, tree, node)
     improved_logits(trees, tree, node, plan, scores)
-    softmax(scores)
-    best = NONE
+    per_visit = exponentiate(scores) / trees.visits[tree, node]  # Scaling the visits spares normalising the policy.
+    best, best_lag = NONE, -math.inf
     for action in range(len(scores)):
-        scores[action] -= visits_of(trees, tree, trees.children[tree, node, action]) / trees.visits[tree, node]
-        if is_legal(trees, tree, node, action) and (best == NONE or scores[action] > scores[best]):
-            best = action
+        lag = scores[action] - per_visit * visits_of(trees, tree, trees.children[tree, node, action])
+        lag = lag if is_legal(trees, tree, node, action) else -math.inf
+        best, best_lag = action if lag > best_lag else best, max(best_lag, lag)
     return best
 
 
@@ -182,7 +204,7 @@ def alphago_action(trees: Trees, tree: int, node: int, plan: Plan) -> int:
     total = 0
     for action in range(trees.children.shape[2]):
         child = trees.children[tree, node, action]
-        if child != NONE:
+        if child > ROOT:
             total += trees.visits[tree, child] + plan.virtual_loss * trees.in_flight[tree, child]
     weight = plan.exploration * math.sqrt(max(total, 1))  # At 0 the first visit would ignore the prior.
     best, best_score = NONE, -math.inf
@@ -190,7 +212,7 @@ def alphago_action(trees: Trees, tree: int, node: int, plan: Plan) -> int:
         if is_legal(trees, tree, node, action):
             child = trees.children[tree, node, action]
             score = weight * trees.prior[tree, node, action]
-            if child != NONE:
+            if child > ROOT:
                 reward, losses = trees.reward[tree, child], plan.virtual_loss * trees.in_flight[tree, child]
                 visits, rollouts = trees.visits[tree, child], trees.rollout_visits[tree, child]
                 by_network = with_virtual_loss(reward, plan.discount, trees.value_sum[tree, child], visits, losses)

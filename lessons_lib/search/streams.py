@@ -50,14 +50,22 @@ def choose(streams: np.ndarray, tree: int, weights: np.ndarray) -> int:
 
 
 @inline_kernel
+def exponentiate(scores: np.ndarray) -> float:
+    """Replace each score with e^(score - the best score), and return their sum."""
+    best, top = 0, -math.inf
+    for index in range(len(scores)):
+        best, top = index if scores[index] > top else best, max(top, scores[index])
+    scores[best] = total = 1.0
+    for other in range(len(scores) - 1):  # Counting past the best, because a branch would be mispredicted.
+        index = other + (other >= best)
+        scores[index] = math.exp(scores[index] - top)
+        total += scores[index]
+    return total
+
+
+@inline_kernel
 def softmax(scores: np.ndarray) -> None:
     """Turn scores into probabilities, in place. A score of minus infinity gets none."""
-    top, total = -math.inf, 0.0
-    for index in range(len(scores)):
-        top = max(top, scores[index])
-    for index in range(len(scores)):
-        scores[index] = 1.0 if scores[index] == top else math.exp(scores[index] - top)
-        total += scores[index]
-    share = 1 / total
+    share = 1 / exponentiate(scores)
     for index in range(len(scores)):
         scores[index] *= share

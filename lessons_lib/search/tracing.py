@@ -174,6 +174,9 @@ class Trace:
         """Fresh memory for `rows` rows at a time. `search.dense.load_weights` fills in the weights."""
         sources = [0 if tensor is None else tensor.data_ptr() for pair in self._parameters for tensor in pair]
         # A spare half block lets the last value be read in whole blocks, and keeps rows from sharing cache sets.
-        memory = np.zeros((rows, self._columns + BLOCK + BLOCK // 2), np.float32)
+        columns = self._columns + BLOCK + BLOCK // 2
+        floats = np.zeros(rows * columns + BLOCK, np.float32)
+        first = -floats.ctypes.data % 64 // 4  # A block that straddles cache lines is slower to load and store.
+        memory = floats[first : first + rows * columns].reshape(rows, columns)
         weights = np.empty(self._weights + BLOCK, np.float32)
         return Program(self._step_table, self._entries, np.array(sources, np.int64).reshape(-1, 2), weights, memory)
