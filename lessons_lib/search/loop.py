@@ -211,7 +211,7 @@ def _back_up_rollout(trees: Trees, plan: Plan, tree: int, node: int, outcome: fl
         node = trees.parent[tree, node]
 
 
-@lean_kernel
+@inline_kernel
 def _finish_round(
     trees: Trees, notes: Activations, job: Job, rules: Rules, plan: Plan, network: Program, graph: Program
 ) -> int:
@@ -267,7 +267,7 @@ def _add_virtual_loss(trees: Trees, tree: int, node: int) -> None:
         node = trees.parent[tree, node]
 
 
-@lean_kernel
+@inline_kernel
 def _start_round(
     trees: Trees,
     notes: Activations,
