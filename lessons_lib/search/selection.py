@@ -10,7 +10,7 @@ import numpy as np
 
 from lessons_lib.compiled import inline_kernel
 from lessons_lib.search.plan import Plan
-from lessons_lib.search.streams import exponentiate, uniform
+from lessons_lib.search.streams import argmax, exponentiate, uniform
 from lessons_lib.search.tree import NONE, ROOT, Trees
 
 #: What a Q scales to while every Q in the tree is the same.
@@ -152,21 +152,9 @@ def best_with_visits(trees: Trees, tree: int, plan: Plan, gumbels: np.ndarray, v
     if rivals == 1:
         return best
     improved_logits(trees, tree, ROOT, plan, scores)
-    best, best_score = NONE, -math.inf
     for action in range(len(scores)):
-        score = scores[action] + gumbels[action] if _is_eligible(trees, tree, action, visits) else -math.inf
-        if score > best_score:
-            best, best_score = action, score
-    return best
-
-
-@inline_kernel
-def _likeliest(trees: Trees, tree: int, node: int) -> int:
-    best, best_logit = NONE, -math.inf
-    for action in range(trees.logits.shape[2]):
-        if trees.logits[tree, node, action] > best_logit:
-            best, best_logit = action, trees.logits[tree, node, action]
-    return best
+        scores[action] += gumbels[action] if _is_eligible(trees, tree, action, visits) else -math.inf
+    return argmax(scores)
 
 
 @inline_kernel
@@ -181,15 +169,12 @@ def gumbel_action(
         visits = halving_visits(min(plan.considered, legal), budget, trees.spent[tree])
         return best_with_visits(trees, tree, plan, gumbels, visits, scores)
     if trees.visits[tree, node] == 1:  # With nothing tried, the improved policy is the network's.
-        return _likeliest(trees, tree, node)
+        return argmax(trees.logits[tree, node])
     improved_logits(trees, tree, node, plan, scores)
     per_visit = exponentiate(scores) / trees.visits[tree, node]  # Scaling the visits spares normalising the policy.
-    best, best_lag = NONE, -math.inf
     for action in range(len(scores)):
-        lag = scores[action] - per_visit * visits_of(trees, tree, trees.children[tree, node, action])
-        lag = lag if is_legal(trees, tree, node, action) else -math.inf
-        best, best_lag = action if lag > best_lag else best, max(best_lag, lag)
-    return best
+        scores[action] -= per_visit * visits_of(trees, tree, trees.children[tree, node, action])
+    return argmax(scores)  # The lags add up to more than 0, which is the lag of an illegal action.
 
 
 @inline_kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lessons_lib.compiled import inline_kernel
+from lessons_lib.compiled import inline_kernel, natural
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -50,15 +50,36 @@ def choose(streams: np.ndarray, tree: int, weights: np.ndarray) -> int:
 
 
 @inline_kernel
-def exponentiate(scores: np.ndarray) -> float:
-    """Replace each score with e^(score - the best score), and return their sum."""
+def argmax(scores: np.ndarray) -> int:
+    """The first of the best scores. It has no branch to mispredict, unlike a loop that also computes them."""
     best, top = 0, -math.inf
     for index in range(len(scores)):
         best, top = index if scores[index] > top else best, max(top, scores[index])
-    scores[best] = total = 1.0
-    for other in range(len(scores) - 1):  # Counting past the best, because a branch would be mispredicted.
-        index = other + (other >= best)
-        scores[index] = math.exp(scores[index] - top)
+    return best
+
+
+@inline_kernel
+def _exp(x: float) -> float:
+    """e^x for x up to 0, to 13 digits, as a power of 2 times a series. A call to libm would spill every register."""
+    power = np.rint(max(x, -700.0) * (1 / math.log(2)))
+    rest = x - power * math.log(2)
+    square = rest * rest
+    fourth = square * square
+    low = (1 + rest) + square * (1 / 2 + rest * (1 / 6))
+    middle = (1 / 24 + rest * (1 / 120)) + square * (1 / 720 + rest * (1 / 5040))
+    high = (1 / 40320 + rest * (1 / 362880)) + square * (1 / 3628800 + rest * (1 / 39916800))
+    scale = np.int64((np.int64(power) + 1023) << 52).view(np.float64)
+    return 0.0 if x < -700 else (low + fourth * (middle + fourth * high)) * scale
+
+
+@inline_kernel
+def exponentiate(scores: np.ndarray) -> float:
+    """Replace each score with e^(score - the best score), and return their sum."""
+    top, total = -math.inf, 0.0
+    for index in range(len(scores)):
+        top = max(top, scores[index])
+    for index in range(len(scores)):
+        scores[index] = _exp(scores[index] - top)
         total += scores[index]
     return total
 
