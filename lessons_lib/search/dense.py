@@ -38,13 +38,7 @@ def _as_floats(typing_context: Any, address: Any) -> Any:
     return pointer(types.int64), lambda _, builder, __, values: builder.inttoptr(values[0], _FLOAT.as_pointer())
 
 
-def _on_stack(typing_context: Any) -> Any:
-    """Room for BLOCK floats. The compiler knows that it overlaps nothing, and so can vectorise loops that fill it."""
-    return types.CPointer(types.float32)(), lambda _, builder, *__: cgutils.alloca_once(builder, _FLOAT, BLOCK)
-
-
 _floats_at: Any = intrinsic(_as_floats)
-_spare_block: Any = intrinsic(_on_stack)
 
 
 def _tile(rows: int, outputs: int) -> Any:
@@ -121,6 +115,24 @@ def _linear(
         row += height
 
 
+def _blockwise(instruction: str) -> Any:
+    """Make the routine that combines two blocks. A plain loop stays scalar, for fear that the three overlap."""
+
+    @intrinsic
+    def combine(typing_context: Any, result: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+            target, *sources = (builder.inttoptr(value, ir.VectorType(_FLOAT, BLOCK).as_pointer()) for value in values)
+            blocks = [builder.load(source, align=4) for source in sources]
+            builder.store(getattr(builder, instruction)(*blocks), target, align=4)
+
+        return types.void(*[types.int64] * 3), generate
+
+    return combine
+
+
+_add, _subtract, _multiply = map(_blockwise, ("fadd", "fsub", "fmul"))
+
+
 @inline_kernel
 def exp(x: np.float32) -> np.float32:
     """e^x for x clipped to ±20, to 5 digits or more. Unlike a call to libm, it vectorises."""
@@ -149,7 +161,8 @@ def load_weights(program: Program) -> None:
         kind, _, width, _, _, depth, first = program.steps[step]
         weight, bias = _floats_at(program.sources[step, 0]), _floats_at(program.sources[step, 1])
         if kind == SCALE:
-            packed[first] = weight[0]
+            for lane in range(BLOCK):
+                packed[first + lane] = weight[0]
             continue
         for start in range(0, width, BLOCK):
             panel, lanes = first + start * (depth + 1), min(BLOCK, width - start)
@@ -164,32 +177,24 @@ def load_weights(program: Program) -> None:
 
 
 @inline_kernel
-def _elementwise(kind: int, target: Pointer, left: Pointer, right: Pointer, factor: np.float32) -> None:
-    """One block of one row."""
-    one, two, result = np.float32(1), np.float32(2), _spare_block()
+def _elementwise(kind: int, result: int, left: int, right: int, factors: int) -> None:
+    """One block of one row, given by addresses."""
+    one, two, target, source = np.float32(1), np.float32(2), _floats_at(result), _floats_at(left)
     if kind == SIGMOID:
         for lane in range(BLOCK):
-            result[lane] = one / (one + exp(-left[lane]))
+            target[lane] = one / (one + exp(-source[lane]))
     elif kind == TANH:
         for lane in range(BLOCK):
-            result[lane] = two / (one + exp(-two * left[lane])) - one
+            target[lane] = two / (one + exp(-two * source[lane])) - one
     elif kind == RELU:
         for lane in range(BLOCK):
-            result[lane] = np.float32(0) if left[lane] < 0 else left[lane]
+            target[lane] = np.float32(0) if source[lane] < 0 else source[lane]
     elif kind == ADD:
-        for lane in range(BLOCK):
-            result[lane] = left[lane] + right[lane]
+        _add(result, left, right)
     elif kind == SUBTRACT:
-        for lane in range(BLOCK):
-            result[lane] = left[lane] - right[lane]
-    elif kind == MULTIPLY:
-        for lane in range(BLOCK):
-            result[lane] = left[lane] * right[lane]
+        _subtract(result, left, right)
     else:
-        for lane in range(BLOCK):
-            result[lane] = left[lane] * factor
-    for lane in range(BLOCK):
-        target[lane] = result[lane]
+        _multiply(result, left, right if kind == MULTIPLY else factors)
 
 
 @lean_kernel
@@ -209,15 +214,9 @@ def _run(program: Program, function: int, rows: int) -> None:
         elif kind == LINEAR or kind == LINEAR_RELU:  # noqa: SIM109
             _linear(result, left, stride, weights, depth, width, rows, kind == LINEAR_RELU)
         else:
-            factor = _floats_at(weights)[0]
             for row in range(0, 4 * stride * rows, 4 * stride):
                 for start in range(row, row + 4 * width, 4 * BLOCK):
-                    block, first, second = (
-                        _floats_at(result + start),
-                        _floats_at(left + start),
-                        _floats_at(right + start),
-                    )
-                    _elementwise(kind, block, first, second, factor)
+                    _elementwise(kind, result + start, left + start, right + start, weights)
 
 
 @inline_kernel

@@ -171,9 +171,9 @@ def gumbel_action(
     if trees.visits[tree, node] == 1:  # With nothing tried, the improved policy is the network's.
         return argmax(trees.logits[tree, node])
     improved_logits(trees, tree, node, plan, scores)
-    per_visit = exponentiate(scores) / trees.visits[tree, node]  # Scaling the visits spares normalising the policy.
-    for action in range(len(scores)):
-        scores[action] -= per_visit * visits_of(trees, tree, trees.children[tree, node, action])
+    total, visits = exponentiate(scores), trees.visits[tree, node]
+    for action in range(len(scores)):  # π' - N(s, a) / N(s), multiplied by both denominators.
+        scores[action] = visits * scores[action] - total * visits_of(trees, tree, trees.children[tree, node, action])
     return argmax(scores)  # The lags add up to more than 0, which is the lag of an illegal action.
 
 
