@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lessons_lib.compiled import inline_kernel, natural
+from lessons_lib.compiled import inline_kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
