@@ -291,7 +291,7 @@ def _start_round(
                 if exhausted or unevaluated or trees.spent[tree] >= job.budgets[tree]:
                     continue
                 node, action = _next_edge(trees, notes, job, plan, graph, tree)
-                if action == NONE:
+                if node == ROOT and action == NONE:
                     job.walking[walkers] = lanes
                     walkers += 1
             job.leaves[lanes, 0], job.leaves[lanes, 1], job.leaves[lanes, 3] = tree, node, action
