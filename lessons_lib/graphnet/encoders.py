@@ -53,16 +53,22 @@ class DenseEncoder(Encoder):
         return self.policy_head(last), self.value_head(last)[:, 0] * self.value_scale, last[:, : self.width]
 
 
+def _split_heads(values: Tensor, heads: int) -> Tensor:
+    """[rows, n, heads * d] -> [rows * heads, n, d]."""
+    return values if heads == 1 else values.unflatten(2, (heads, -1)).transpose(1, 2).flatten(0, 1)
+
+
 def attend(queries: Tensor, keys: Tensor, values: Tensor, hidden: Tensor, heads: int) -> Tensor:
     """Multi-head attention of queries [rows, q, d] over keys and values [rows, n, d].
 
-    `hidden` [rows, n] is added to the scores: 0 for a city that may be seen, and very negative for one that may not.
+    `hidden` [rows * heads, n, 1] is added to the scores: 0 for a city that may be seen, and very negative for one
+    that may not.
     """
-    queries, keys, values = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (queries, keys, values))
-    scores = keys @ queries.transpose(2, 3) / math.sqrt(keys.shape[-1]) + hidden[:, None, :, None]
+    queries, keys, values = (_split_heads(part, heads) for part in (queries, keys, values))
+    scores = torch.baddbmm(hidden, keys, queries.mT, alpha=keys.shape[2] ** -0.5)  # [rows * heads, n, q]
     # With so few cities, PyTorch's softmax is several times faster along the first axis than along the last.
-    weights = scores.permute(2, 0, 1, 3).contiguous().softmax(0).permute(1, 2, 3, 0)  # [rows, heads, q, n]
-    return (weights @ values).transpose(1, 2).flatten(2)
+    seen = torch.bmm(scores.transpose(0, 1).softmax(0).permute(1, 2, 0), values)
+    return seen if heads == 1 else seen.unflatten(0, (-1, heads)).transpose(1, 2).flatten(2)
 
 
 class AttentionLayer(nn.Module):
@@ -105,7 +111,7 @@ class AttentionEncoder(Encoder):
         features = observations.unflatten(1, (-1, len(CITY_FEATURES)))  # [rows, cities, features]
         present = features[..., CITY_FEATURES.index("unvisited")] > 0.5
         present[:, 0] = True  # Home.
-        hidden = torch.where(present, 0.0, -1e9)
+        hidden = torch.where(present, 0.0, -1e9).repeat_interleave(self.heads, dim=0)[..., None]
         cities = self.embed(features)  # [rows, cities, width]
         for layer in self.layers:
             cities = layer(cities, hidden)

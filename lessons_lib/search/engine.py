@@ -20,6 +20,8 @@ MAX_BUDGET = 1_000_000
 MAX_BYTES = 4 * 2**30
 #: Trees are searched a block at a time: few enough to stay in cache, or enough to make a PyTorch call worth its cost.
 TRACED_BLOCK, PYTORCH_BLOCK = 64, 512
+#: PyTorch evaluates fewer rows than this on one thread. Waiting for a second, busy core can take ten times as long.
+THREADED_ROWS = 64
 NOT_FINITE_MESSAGE = "the network returned NaN or infinity during search"
 
 #: Maps observations [rows, observation_size] to logits [rows, actions], values [rows] and, for a GNN, embeddings.
@@ -47,8 +49,13 @@ class Evaluator:
     def call_pytorch(self, memory: np.ndarray, columns: np.ndarray) -> None:
         """Evaluate the rows of `memory`, whose input and outputs start at `columns`."""
         ports = [memory[:, start : start + width] for start, width in zip(columns, self.widths, strict=False)]
-        with torch.inference_mode():
-            outputs = self.network(torch.from_numpy(ports[0].copy()))
+        threads = torch.get_num_threads()
+        torch.set_num_threads(threads if len(memory) >= THREADED_ROWS else 1)
+        try:
+            with torch.inference_mode():
+                outputs = self.network(torch.from_numpy(ports[0].copy()))
+        finally:
+            torch.set_num_threads(threads)
         if [output.numel() for output in outputs[: len(ports) - 1]] != [port.size for port in ports[1:]]:
             shapes = [list(output.shape) for output in outputs]
             raise InputError(

@@ -34,6 +34,16 @@ def test_any_dense_network_matches_pytorch(sizes, activation, rows):
     np.testing.assert_allclose(compiled(Trace((network, sizes[:1])), inputs), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("outputs", [1, 8, 9, 65, 130])
+def test_a_row_rounds_the_same_alone_and_in_any_tile(outputs):
+    generator = torch.Generator().manual_seed(0)
+    layer, inputs = linear(37, outputs, generator), torch.randn(13, 37, generator=generator)
+    trace = Trace((layer, [37]))
+    together = compiled(trace, inputs)
+    np.testing.assert_allclose(together, layer(inputs).detach(), atol=1e-5)
+    np.testing.assert_array_equal(together, np.concatenate([compiled(trace, row[None]) for row in inputs]))
+
+
 @pytest.mark.parametrize("width", [5, 32, 40])
 def test_our_gru_is_pytorchs_both_called_and_traced(width):
     generator = torch.Generator().manual_seed(0)

@@ -168,6 +168,23 @@ def test_a_network_called_in_pytorch_gives_the_trees_of_a_traced_one():
     np.testing.assert_allclose(first.value_sum, second.value_sum, atol=1e-5)
 
 
+@pytest.mark.parametrize(("batch", "expected"), [(1, 1), (100, 2)])
+def test_pytorch_uses_several_threads_only_for_many_leaves(batch, expected):
+    problem, before, seen = make_problem("cartpole"), torch.get_num_threads(), set()
+
+    def network(observations):
+        value = observations.sum(1)
+        seen.add(torch.get_num_threads())
+        return observations[:, :2], value
+
+    torch.set_num_threads(2)
+    try:
+        AlphaZero(problem, network).act(problem.instances(batch), 2)
+        assert seen == {expected} and torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_root_noise_is_a_dirichlet_draw_over_legal_actions_at_the_root_only():
     problem = make_problem("tsp", cities=5)
     states = np.repeat(problem.instances(1), 4000, axis=0)
