@@ -222,7 +222,7 @@ def _run(program: Program, function: int, rows: int) -> None:
 @inline_kernel
 def run(program: Program, function: int, rows: int) -> None:
     """Run one function on the first `rows` rows of the program's memory."""
-    _run(program, np.int64(function), np.int64(rows))  # Numba would compile a copy for each constant argument.
+    _run(program, natural(function), natural(rows))  # Numba would compile another copy for each constant argument.
 
 
 @inline_kernel

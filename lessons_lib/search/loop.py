@@ -356,6 +356,17 @@ def _decide_all(trees: Trees, notes: Activations, job: Job, plan: Plan, graph: P
         _decide(trees, notes, job, plan, graph, tree)
 
 
+@inline_kernel
+def _check_shapes(trees: Trees, job: Job) -> None:
+    """Once the compiler knows that the arrays agree, it works out a node's place once for all of them."""
+    each = trees.parent.shape
+    assert each == trees.action.shape == trees.reward.shape == trees.terminal.shape == trees.states.shape[:2]
+    assert each == trees.value.shape == trees.visits.shape == trees.value_sum.shape == trees.children.shape[:2]
+    assert trees.children.shape == trees.logits.shape == trees.prior.shape
+    assert trees.children.shape[2] == len(job.mask) == len(job.scores)
+    assert job.leaves.shape[1] == 4 and trees.bounds.shape[1] == 2
+
+
 @lean_kernel
 def advance(
     trees: Trees,
@@ -374,6 +385,7 @@ def advance(
     A network with no traced steps runs in PyTorch. Then the number of rows that wait in its memory is returned, and
     the caller evaluates them and calls again.
     """
+    _check_shapes(trees, job)
     if job.leaves[0, 0] == NONE:
         if first == 0:
             load_weights(network)
