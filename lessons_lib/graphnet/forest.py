@@ -10,6 +10,14 @@ from lessons_lib.search.agent import Decision
 from lessons_lib.search.tree import NONE, ROOT
 
 
+class Levels(NamedTuple):
+    """A forest's n nodes, sorted by depth and otherwise left in order."""
+
+    nodes: np.ndarray  # [n] the node at each place
+    parents: np.ndarray  # [n] the place of that node's parent; a root's own
+    starts: np.ndarray  # [depths + 1] the first place of each depth, and then n
+
+
 class Forest(NamedTuple):
     """T trees with n nodes in all. A tree's nodes are consecutive, with its root first and parents before children."""
 
@@ -45,6 +53,11 @@ class Forest(NamedTuple):
     def depths(self) -> np.ndarray:
         return _sum_from_root(self.up, np.ones(len(self.up), np.int64))
 
+    def levels(self) -> Levels:
+        depths = self.depths()
+        starts = np.append(0, np.bincount(depths).cumsum())
+        return Levels(*_sort_by_depth(self.up, depths, starts.copy()), starts)
+
     def take(self, trees: np.ndarray) -> "Forest":
         """The forest of the given trees, in that order."""
         sizes = self.sizes[trees]
@@ -71,6 +84,17 @@ def _sum_from_root(up: np.ndarray, values: np.ndarray) -> np.ndarray:
         if up[node]:
             sums[node] = sums[node - up[node]] + values[node]
     return sums
+
+
+@kernel
+def _sort_by_depth(up: np.ndarray, depths: np.ndarray, next_place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort, which gives the `nodes` and `parents` of `Levels`."""
+    places, nodes, parents = np.empty_like(depths), np.empty_like(depths), np.empty_like(depths)
+    for node, depth in enumerate(depths):
+        place = places[node] = next_place[depth]
+        nodes[place], parents[place] = node, places[node - up[node]]
+        next_place[depth] += 1
+    return nodes, parents
 
 
 def forest_of(decision: Decision, budget: int | np.ndarray) -> Forest:

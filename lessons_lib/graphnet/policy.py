@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lessons_lib.graphnet.compiled_sweep import compiled_sweep
 from lessons_lib.graphnet.encoders import Encoder
 from lessons_lib.graphnet.forest import Forest
 from lessons_lib.rl.networks import linear, mlp
@@ -150,21 +151,23 @@ class GraphPolicy(nn.Module):
 
     def sweep(self, forest: Forest, embedding: Tensor) -> tuple[Tensor, Tensor]:
         """Pass messages up every tree, one depth at a time. Return the roots' h, and their children's messages."""
-        depths = forest.depths()
-        order, counts = np.argsort(depths, kind="stable"), np.bincount(depths)
-        place = np.empty_like(order)  # Of each node within its level.
-        place[order] = np.arange(len(order)) - np.repeat(counts.cumsum() - counts, counts)
+        return compiled_sweep(self, forest, embedding) or self.sweep_in_pytorch(forest, embedding)
+
+    def sweep_in_pytorch(self, forest: Forest, embedding: Tensor) -> tuple[Tensor, Tensor]:
+        """The same more slowly, for a `send` or an `update` that cannot be traced."""
+        nodes, parents, starts = forest.levels()
+        counts = np.diff(starts)
         columns = (
-            embedding.index_select(0, torch.from_numpy(order)),
-            torch.from_numpy(forest.edge[order]),
-            torch.from_numpy(place[forest.parent[order]]),
+            embedding.index_select(0, torch.from_numpy(nodes)),
+            torch.from_numpy(forest.edge[nodes]),
+            torch.from_numpy(parents - np.repeat(starts[:-1], counts)[parents]),  # Counted within the parents' level.
         )
         levels = list(zip(*(column.split(counts.tolist()) for column in columns), strict=True))
         hidden = self.update(torch.zeros_like(levels[-1][0]), levels[-1][0])
         messages = hidden[:0]
-        for (inputs, _, _), (_, edges, parents) in zip(levels[-2::-1], levels[:0:-1], strict=True):
+        for (inputs, _, _), (_, edges, receivers) in zip(levels[-2::-1], levels[:0:-1], strict=True):
             messages, attention = self.send(hidden, edges)
-            hidden = self.update(attention_sum(messages, attention, parents, len(inputs)), inputs)
+            hidden = self.update(attention_sum(messages, attention, receivers, len(inputs)), inputs)
         return hidden, messages
 
     def read_roots(
@@ -178,8 +181,11 @@ class GraphPolicy(nn.Module):
         return Readout(logits, self.tree_value(hidden, forest.budgets, state_values), model_free_logits, state_values)
 
     def forward(self, forest: Forest) -> Readout:
+        observations, swept = torch.from_numpy(forest.observations), None
+        if forest.observes_every_node and (swept := compiled_sweep(self, forest, observations, encode=True)):
+            forest = forest._replace(observations=forest.observations[forest.roots])  # The sweep embedded the others.
         model_free_logits, state_values, embedding = self.embed(forest)
-        return self.read_roots(forest, model_free_logits, state_values, *self.sweep(forest, embedding))
+        return self.read_roots(forest, model_free_logits, state_values, *swept or self.sweep(forest, embedding))
 
     def line_log_probs(self, forest: Forest, nodes: np.ndarray) -> Tensor:
         """The log-probability that a growing line goes on to each of `nodes` from its parent."""

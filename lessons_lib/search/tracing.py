@@ -170,6 +170,11 @@ class Trace:
                 layer[:2] = LINEAR_RELU, after[1]
                 after[2] = 0
 
+    @property
+    def parameters(self) -> Sequence[Sequence[torch.Tensor | None]]:
+        """Each step's weight and bias."""
+        return self._parameters
+
     def program(self, rows: int) -> Program:
         """Fresh memory for `rows` rows at a time. `search.dense.load_weights` fills in the weights."""
         sources = [0 if tensor is None else tensor.data_ptr() for pair in self._parameters for tensor in pair]
