@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lessons_lib.errors import InputError
+from lessons_lib.files import write_atomically
 
 #: The lessons link to the pages under docs/, so those travel with them.
 FOLDERS = ("notebooks", "exercises", "solutions", "docs")
@@ -98,14 +99,6 @@ def _read_record(folder: Path) -> tuple[dict[str, Any], bool]:
         return {}, True  # With no record, every file that differs from the course's counts as changed.
 
 
-def _write(path: Path, content: bytes) -> None:
-    """Write all of a file or none of it: half a notebook would later pass for the learner's work."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
-
-
 def copy_course(folder: Path, solutions: bool | None = None, source: Path | None = None) -> Changes:
     """Make `folder` a workspace, or bring it up to date.
 
@@ -129,8 +122,8 @@ def copy_course(folder: Path, solutions: bool | None = None, source: Path | None
             (changes.kept if handed_out.get(name) == newest else changes.outdated).append(name)
             continue
         if present != newest:
-            _write(path, content)
+            write_atomically(path, content)  # Half a notebook would later pass for the learner's work.
             (changes.refreshed if present else changes.added).append(name)
         handed_out[name] = newest
-    _write(folder / _RECORD, json.dumps({"solutions": solutions, "files": handed_out}, indent=1).encode())
+    write_atomically(folder / _RECORD, json.dumps({"solutions": solutions, "files": handed_out}, indent=1).encode())
     return changes

@@ -128,11 +128,6 @@ class Submission:
         return self.statements[self.statements.index(statement) + 1 :]
 
 
-def load_answer(path: Path, name: str) -> Answer:
-    """The function or class called `name` in a notebook or script, ready to call."""
-    return Submission(path).load(name)[0]
-
-
 class _NoShell:
     """Stands in for IPython, so that a magic inside an answer does nothing."""
 

@@ -6,7 +6,6 @@ kill at any moment leaves one whole checkpoint.
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import safetensors.torch
 from torch import Tensor
 
 from lessons_lib.errors import InputError
+from lessons_lib.files import write_atomically
 
 FORMAT_VERSION = 1
 INDEX = "checkpoint.json"
@@ -40,7 +40,6 @@ class Checkpoint(NamedTuple):
             raise FloatingPointError("the network holds NaN or infinity")
         content = safetensors.torch.save(self.tensors)
         digest = _digest(self.record, content)
-        folder.mkdir(parents=True, exist_ok=True)
         current = folder / f"tensors-{digest[:12]}.safetensors"
         write_atomically(current, content)
         index = {"format_version": FORMAT_VERSION, "sha256": digest, **self.record}
@@ -49,16 +48,6 @@ class Checkpoint(NamedTuple):
         for old in folder.glob(f"tensors-{'[0-9a-f]' * 12}.safetensors*"):
             if old != current:
                 old.unlink()
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Leave at `path` either what was there or all of `content`, whenever the process or the machine stops."""
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def _digest(record: dict[str, Any], content: bytes) -> str:

@@ -98,7 +98,7 @@ def merge(parts: Sequence[Experience]) -> Experience:
     return Experience._make([*map(np.concatenate, columns), None if forests[0] is None else join(forests)])
 
 
-def random_play_scale(problem: Problem, discount: float, rng: np.random.Generator, episodes: int = 64) -> float:
+def random_play_scale(problem: Problem, rng: np.random.Generator, episodes: int = 64) -> float:
     """The root mean square of the discounted return from the states that random play visits, or 1 if that is 0."""
     states, playing = problem.draw_states(episodes, rng, "train"), np.ones(episodes, bool)
     rewards: list[np.ndarray] = []
@@ -109,5 +109,5 @@ def random_play_scale(problem: Problem, discount: float, rng: np.random.Generato
         actions = sample_actions(problem.legal(states[playing]), int(rng.integers(2**62)))
         states[playing], rewards[-1][playing], terminated = problem.step(states[playing], actions)
         playing[alive[-1]] = ~terminated
-    returns = discounted_sums(np.array(rewards), discount if problem.players == 1 else -discount)[np.array(alive)]
+    returns = discounted_sums(np.array(rewards), problem.signed_discount)[np.array(alive)]
     return float(f"{np.sqrt(np.mean(returns**2)):.2g}") or 1.0

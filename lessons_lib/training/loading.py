@@ -36,10 +36,10 @@ def stored_problem(checkpoint: Checkpoint, problem: str | Problem, noise: float 
     return make_problem(problem, stored["noise"] if noise is None else noise, **stored["options"] | options)
 
 
-def stored_network(checkpoint: Checkpoint, problem: Problem) -> Model:
-    """The checkpoint's network, if it fits `problem`."""
+def stored_network(checkpoint: Checkpoint, problem: Problem, network: Model | None = None) -> Model:
+    """The checkpoint's network, if it fits `problem`. Its weights go into `network`, or else into a new one."""
     stored_problem(checkpoint, problem, None)
-    network, weights = build_network(problem, stored_settings(checkpoint)), checkpoint.group("network")
+    network, weights = network or build_network(problem, stored_settings(checkpoint)), checkpoint.group("network")
     if {key: value.shape for key, value in network.state_dict().items()} != {k: v.shape for k, v in weights.items()}:
         options = checkpoint.record["problem"]["options"]
         raise InputError(f"that checkpoint's network was trained with {options} and does not fit {problem!r}")

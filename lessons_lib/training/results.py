@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lessons_lib.errors import InputError, require_choice
-from lessons_lib.training.checkpoints import write_atomically
+from lessons_lib.files import write_atomically
 from lessons_lib.training.evaluation import Interval, interval
 
 FORMAT_VERSION = 1

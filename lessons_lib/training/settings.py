@@ -15,6 +15,8 @@ TRAINED_AGENTS = ("model-free", "alphazero", "gumbel", "gnn", "gnn-dropout")
 GNN_AGENTS = ("gnn", "gnn-dropout")
 PRESETS = ("default", "paper")
 MAX_TRAINING_BUDGET = 4096
+#: The settings that describe an encoder. A run that starts from another's encoder takes them over.
+ENCODER_SETTINGS = ("encoder", "widths", "heads", "symmetric", "value_scale", "discount")
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,9 @@ class Settings:
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}")
         self.update()
+        if self.agent == "model-free":  # It has no search, and is itself what a warm start trains.
+            object.__setattr__(self, "budget", (0, 0))
+            object.__setattr__(self, "warm_start", 0.0)
 
     def update(self) -> UpdateSettings:
         shared = (setting.name for setting in dataclasses.fields(UpdateSettings) if hasattr(self, setting.name))
@@ -137,7 +142,7 @@ def parse_assignments(pairs: Iterable[str]) -> dict[str, Any]:
 
 
 _BY_AGENT: dict[str, dict[str, Any]] = {
-    "model-free": {"budget": 0, "envs": 512},
+    "model-free": {"envs": 512},
     "alphazero": {"warm_start": 0.3},
     "gumbel": {"warm_start": 0.3},
     "gnn": {"warm_start": 0.3, "distillation_weight": 1.0, "expansion_weight": 1.0},
@@ -247,5 +252,10 @@ def settings_for(problem: Problem, agent: str, preset: str = "default", **overri
         settings = dataclasses.replace(settings, search=_PAPER_SEARCH if agent in GNN_AGENTS else {}).replace(**_PAPER)
         if settings.encoder == "attention":
             settings = settings.replace(widths=(32,), heads=8)
-    settings = settings.replace(**overrides)
-    return settings.replace(budget=0, warm_start=0.0) if agent == "model-free" else settings
+    return settings.replace(**overrides)
+
+
+def warm_start_for(problem: Problem, settings: Settings) -> Settings:
+    """The settings of the model-free agent that trains the encoder first, in a run with these `settings`."""
+    shared = {name: getattr(settings, name) for name in (*ENCODER_SETTINGS, "seed", "clock")}
+    return settings_for(problem, "model-free", settings.preset, **shared)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from lessons_lib.errors import InputError, require_choice, require_whole
+from lessons_lib.files import write_atomically
 from lessons_lib.problems.catalogue import make_problem
 from lessons_lib.problems.problem import MAX_SEED, SPLITS, Problem
 from lessons_lib.problems.tsp import TSP
@@ -21,13 +22,13 @@ from lessons_lib.progress import progress_bar
 from lessons_lib.search.agent import Agent, sample_actions
 from lessons_lib.search.engine import MAX_BUDGET
 from lessons_lib.search.exact import optimal_lengths
-from lessons_lib.training.checkpoints import INDEX, Checkpoint, load_checkpoint, write_atomically
+from lessons_lib.training.checkpoints import INDEX, Checkpoint, load_checkpoint
 from lessons_lib.training.evaluation import MAX_EPISODES, evaluate
 from lessons_lib.training.executors import on_one_thread, open_executor
 from lessons_lib.training.loading import AGENTS, load_agent, shipped_checkpoint
 from lessons_lib.training.results import RESULTS, Results
-from lessons_lib.training.settings import TRAINED_AGENTS, Settings, parse_assignments, settings_for
-from lessons_lib.training.trainer import ENCODER_SETTINGS, Run, train
+from lessons_lib.training.settings import TRAINED_AGENTS, Settings, parse_assignments, settings_for, warm_start_for
+from lessons_lib.training.trainer import Run, train
 
 STANDARD_AGENTS = ("model-free", "mcts", "alphazero", "gumbel", "gnn", "gnn-dropout")
 MAX_JOBS = 100_000
@@ -82,8 +83,7 @@ def _stages(problem: Problem, settings: Settings) -> tuple[Settings, Settings | 
     searching = settings_for(problem, "gnn", settings.preset) if settings.agent == "model-free" else settings
     if not searching.warm_start:
         return settings, None
-    shared = {name: getattr(settings, name) for name in (*ENCODER_SETTINGS, "seed", "clock")}
-    start = settings_for(problem, "model-free", settings.preset, **shared)
+    start = warm_start_for(problem, settings)
     return _part(settings, settings, 1 - searching.warm_start), _part(start, settings, searching.warm_start)
 
 

@@ -1,5 +1,6 @@
 """The training loop of every agent that has a network: collect, update, repeat."""
 
+import copy
 import dataclasses
 import time
 from collections import deque
@@ -23,11 +24,8 @@ from lessons_lib.training.collection import Episodes, Experience, collect, merge
 from lessons_lib.training.executors import MAX_WORKERS, on_one_thread, open_executor
 from lessons_lib.training.loading import stored_network, stored_problem, stored_settings
 from lessons_lib.training.models import build_agent, build_network, encoder_of
-from lessons_lib.training.settings import GNN_AGENTS, Settings, settings_for
+from lessons_lib.training.settings import ENCODER_SETTINGS, GNN_AGENTS, Settings, settings_for, warm_start_for
 from lessons_lib.training.updates import update_alphazero, update_gnn, update_model_free
-
-#: The settings that describe an encoder. A run that starts from another's encoder takes them over.
-ENCODER_SETTINGS = ("encoder", "widths", "heads", "symmetric", "value_scale", "discount")
 
 
 class Run:
@@ -35,8 +33,9 @@ class Run:
 
     def __init__(self, problem: Problem, settings: Settings, command: str = "") -> None:
         if settings.value_scale is None:
-            scale = random_play_scale(problem, settings.discount, np.random.default_rng(0))
-            settings = settings.replace(value_scale=scale)
+            discounted = copy.copy(problem)
+            discounted.discount = settings.discount
+            settings = settings.replace(value_scale=random_play_scale(discounted, np.random.default_rng(0)))
         nodes = settings.budget[1] + 1 if settings.agent in GNN_AGENTS else settings.replay
         kept = settings.envs * settings.steps * nodes * (4 * problem.observation_size + 4 * problem.num_actions + 200)
         if kept > 2 * MAX_BYTES:
@@ -47,14 +46,11 @@ class Run:
         self.history: list[dict[str, Any]] = []
         # This checks the search's constants, and keeps compilation off the run's clock.
         self.agent.act(problem.instances(1, split="train"), 1, explore=True)
-        self._enter_phase(warming=settings.warm_start > 0)
+        self._enter_phase(warm_start_for(problem, settings) if settings.warm_start else None)
 
-    def _enter_phase(self, warming: bool) -> None:
-        """Start the model-free warm start, or the agent's own training, with new episodes and a new optimizer."""
-        self.warming, self.phase = warming, self.settings
-        if warming:
-            shared = {name: getattr(self.settings, name) for name in ENCODER_SETTINGS}
-            self.phase = settings_for(self.problem, "model-free", self.settings.preset, **shared)
+    def _enter_phase(self, warm_start: Settings | None) -> None:
+        """Start that model-free warm start, or else the agent's own training, with new episodes and a new optimizer."""
+        self.warming, self.phase = warm_start is not None, warm_start or self.settings
         self.actor = build_agent(self.problem, self.phase, self.network)
         self.episodes = start_episodes(self.problem, self.phase.envs, self.phase.budget, self._rng(0))
         self.replay: deque[Experience] = deque(maxlen=self.phase.replay)
@@ -89,7 +85,7 @@ class Run:
         started, warm_start = clock(), self.settings.warm_start
         is_last = len(self.history) + 1 == self.settings.iterations  # However short a run, the agent itself trains.
         if self.warming and (self.progress >= warm_start or is_last):
-            self._enter_phase(warming=False)
+            self._enter_phase(None)
         begin, end = (0.0, warm_start) if self.warming else (warm_start, 1.0)
         left = float(np.clip((end - self.progress) / max(end - begin, 1e-9), 0, 1)) if self.phase.anneal else 1.0
         self.optimizer.learning_rates = [left * rate for rate in self._learning_rates()]
@@ -136,6 +132,8 @@ class Run:
         }
         groups = {"network": self.network.state_dict()}
         if resumable:
+            if self.warming:  # They come from the defaults, which a later release may change.
+                record["warm_start_settings"] = dataclasses.asdict(self.phase)
             groups["optimizer"] = self.optimizer.state_dict()
             groups["episodes"] = {name: torch.from_numpy(array) for name, array in self.episodes._asdict().items()}
             for age, batch in enumerate(self.replay):
@@ -149,9 +147,12 @@ class Run:
         """Go back to where this run was when `checkpoint` was saved."""
         if not checkpoint.group("optimizer"):
             raise InputError("that checkpoint holds only a network, so it cannot be resumed; start from it instead")
-        self.network.load_state_dict(stored_network(checkpoint, self.problem).state_dict())
+        stored_network(checkpoint, self.problem, self.network)
         self.history, self.command = checkpoint.record["history"], checkpoint.record["command"]
-        self._enter_phase(checkpoint.record["warming"])
+        if "warm_start_settings" in checkpoint.record:
+            self._enter_phase(Settings("").replace(**checkpoint.record["warm_start_settings"]))
+        else:  # A checkpoint may be in its warm start without saying how that is set.
+            self._enter_phase(warm_start_for(self.problem, self.settings) if checkpoint.record["warming"] else None)
         self.optimizer.load_state_dict(checkpoint.group("optimizer"))
         self.episodes = Episodes(**{name: tensor.numpy() for name, tensor in checkpoint.group("episodes").items()})
         while stored := checkpoint.group(f"replay{len(self.replay)}"):
@@ -163,8 +164,6 @@ def _resumed(folder: Path, problem: str | Problem, noise: float | None, options:
     checkpoint = load_checkpoint(folder)
     stored, problem = stored_settings(checkpoint), stored_problem(checkpoint, problem, noise, **options)
     settings = stored.replace(**({"iterations": None} if "seconds" in given else {}) | given)
-    if stored.agent == "model-free":
-        settings = settings.replace(budget=0, warm_start=0.0)
     before = checkpoint.record["problem"] | dataclasses.asdict(stored)
     now = {"options": problem.options(), "noise": problem.noise} | dataclasses.asdict(settings)
     for name, value in now.items():

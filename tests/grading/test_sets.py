@@ -10,7 +10,7 @@ import pytest
 from lessons_lib.grading.catalogue import entries, lesson_entries, lessons
 from lessons_lib.grading.judge import judge
 from lessons_lib.grading.stubs import exercise_notebook
-from lessons_lib.grading.submission import load_answer
+from lessons_lib.grading.submission import Submission
 
 ROOT = Path(__file__).parents[2]
 SEEDS = [0, pytest.param(20_270_102, marks=pytest.mark.slow)]
@@ -23,13 +23,13 @@ def test_check_tells_right_from_wrong(entry, seed, skip_without_dgl):
     exercise = entry.load()
     assert len(exercise.hints) >= 2 and exercise.mistakes
 
-    solution = load_answer(ROOT / "solutions" / f"{entry.lesson}.ipynb", entry.name)
+    solution = Submission(ROOT / "solutions" / f"{entry.lesson}.ipynb").load(entry.name)[0]
     alternative = runpy.run_path(str(ROOT / "tests/grading/alternatives" / f"set{entry.lesson}.py"))[entry.name]
     for label, answer in [("solution", solution), ("alternative", alternative)]:
         verdict = judge(exercise, answer, seed)
         assert verdict.passed, f"the {label} fails:\n{verdict.message}"
 
-    stub = judge(exercise, load_answer(ROOT / "exercises" / f"{entry.lesson}.ipynb", entry.name), seed)
+    stub = judge(exercise, Submission(ROOT / "exercises" / f"{entry.lesson}.ipynb").load(entry.name)[0], seed)
     if exercise.kind == "bug":
         assert stub.mistake, f"the planted bug is not a known mistake:\n{stub.message}"
     else:

@@ -11,7 +11,7 @@ from lessons_lib.grading import statements
 from lessons_lib.grading.catalogue import find_exercise
 from lessons_lib.grading.isolation import grade_answer
 from lessons_lib.grading.judge import AnswerKey
-from lessons_lib.grading.submission import Submission, load_answer
+from lessons_lib.grading.submission import Submission
 from tests.grading.samples import EPISODE, PUSH, notebook, push_doing, write_files
 
 STRAY = "for step in range(10):\n    WEIGHT = step\n    raise SystemExit('a stray cell ran')"
@@ -143,6 +143,6 @@ def test_unreadable_files_are_refused_by_name(name, content, reason, tmp_path):
 @given(st.text("abf =():'\"%!?@#\\\n\t\x0c[]é", max_size=30), st.binary(max_size=20))
 def test_rubbish_spoils_nothing_else(tmp_path_factory, cell, noise):
     folder = write_files(tmp_path_factory.mktemp("rubbish"), {"a.ipynb": notebook(cell, PUSH, cell), "b.py": noise})
-    assert load_answer(folder / "a.ipynb", "push_towards_lean")([0, 0, 1, 0]) == 1
+    assert Submission(folder / "a.ipynb").load("push_towards_lean")[0]([0, 0, 1, 0]) == 1
     with contextlib.suppress(InputError):
         assert Submission(folder / "b.py").lessons() == []

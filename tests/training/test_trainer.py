@@ -16,7 +16,7 @@ from lessons_lib.training.checkpoints import INDEX, load_checkpoint
 from lessons_lib.training.collection import collect, start_episodes
 from lessons_lib.training.evaluation import evaluate, interval
 from lessons_lib.training.loading import load_agent
-from lessons_lib.training.settings import TRAINED_AGENTS, settings_for
+from lessons_lib.training.settings import _BY_AGENT, TRAINED_AGENTS, settings_for
 from lessons_lib.training.trainer import train
 from lessons_lib.training.updates import imitation_loss
 
@@ -46,6 +46,14 @@ def test_a_seed_repeats_a_run_and_resuming_changes_nothing(agent, tmp_path):
     assert not torch.equal(weights(train("cartpole", agent, seed=1, **given)), weights(whole))
     loaded, states = load_agent("cartpole", checkpoint=tmp_path / "3"), whole.problem.instances(9)
     np.testing.assert_array_equal(loaded.act(states, 7).policy, whole.agent.act(states, 7).policy)
+
+
+def test_a_warm_start_resumes_as_it_began_when_the_defaults_have_changed(tmp_path, monkeypatch):
+    given = {"iterations": 4, "warm_start": 0.7, "budget": 2, "envs": 2, "steps": 2, "widths": 8}
+    whole = train("cartpole", **given)
+    train("cartpole", out=tmp_path, callback=lambda run: True, **given)
+    monkeypatch.setitem(_BY_AGENT, "model-free", {"envs": 3, "learning_rate": 0.5})
+    assert torch.equal(weights(train("cartpole", out=tmp_path, resume=True)), weights(whole))
 
 
 def test_partial_message_dropout_trains_differently_from_full():
