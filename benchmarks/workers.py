@@ -18,7 +18,8 @@ from lessons_lib.training.trainer import train
 TARGET = 1.7
 #: Each of a study's jobs has as many iterations as take about this long.
 JOB_SECONDS: dict[Effort, float] = {"smoke": 0.01, "standard": 5, "full": 60}
-TRAIN_ITERATIONS: dict[Effort, int] = {"smoke": 2, "standard": 6, "full": 30}
+TRAIN_ITERATIONS: dict[Effort, int] = {"smoke": 2, "standard": 16, "full": 60}
+TRAINING = ("cartpole", "gnn", 32), ("sokoban", "alphazero", 64), ("sokoban", "gnn", 32)
 
 
 def _row(case: str, one: float, two: float, target: float | None = TARGET, **details: str) -> Row:
@@ -43,20 +44,30 @@ def _study(effort: Effort) -> Iterator[Row]:
     yield _row("study --workers 2, with their start", whole[0], whole[1], target=None)
 
 
-def _train(problem: str, agent: str, budget: int, effort: Effort) -> Row:
+def _train(problem: str, agent: str, budget: int, effort: Effort) -> Iterator[Row]:
     """The median iteration, leaving out the first, in which the workers start."""
-    first, later = [], []
+    first, whole, collecting = [], [], []
     for workers in (1, 2):
-        run = train(problem, agent, budget=budget, warm_start=0, iterations=TRAIN_ITERATIONS[effort], workers=workers)
+        parts: list[float] = []
+        run = train(
+            problem,
+            agent,
+            budget=budget,
+            warm_start=0,
+            iterations=TRAIN_ITERATIONS[effort],
+            workers=workers,
+            callback=lambda run, parts=parts: parts.append(run.collecting_seconds),  # type: ignore[misc]
+        )
         seconds = [record["seconds"] for record in run.history]
         first.append(seconds[0])
-        later.append(statistics.median(np.diff(seconds).tolist()))
-    case = f"train --workers 2, an iteration of {agent} on {problem} at budget {budget}"
-    return _row(case, later[0], later[1], note=f"starting the workers took {first[1] - later[1]:.1f} s")
+        whole.append(statistics.median(np.diff(seconds).tolist()))
+        collecting.append(statistics.median(parts[1:]))
+    job, start = f"{agent} on {problem} at budget {budget}", f"starting the workers took {first[1] - whole[1]:.1f} s"
+    yield _row(f"train --workers 2, an iteration of {job}", whole[0], whole[1], note=start)
+    yield _row(f"train --workers 2, only the collection of {job}", collecting[0], collecting[1], target=None)
 
 
 def workers(effort: Effort) -> Iterator[Row]:
     yield from _study(effort)
-    yield _train("cartpole", "gnn", 32, effort)
-    if effort != "smoke":
-        yield _train("sokoban", "alphazero", 64, effort)
+    for job in TRAINING[: 1 if effort == "smoke" else None]:
+        yield from _train(*job, effort)

@@ -25,7 +25,7 @@ from lessons_lib.cli import _options
 @click.option("--resume", is_flag=True, help="Go on with the run in --out, or with the latest one in runs/.")
 @click.option("--start-from", type=click.Path(path_type=Path), help="Begin with this checkpoint's encoder.")
 @click.option("--save-every", type=float, default=10.0, help="Seconds between checkpoints.")
-@click.option("--workers", type=int, default=1, help="Collect experience in this many processes.")
+@click.option("--workers", type=int, default=1, help="Share each iteration among this many processes.")
 @_options.scheduler_option
 @_options.problem_options
 @_options.other_settings

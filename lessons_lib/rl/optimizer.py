@@ -37,7 +37,6 @@ class Adam:
         self.parameters = [slot[0] for group in self._groups for slot in group]
         if len(set(self.parameters)) < len(self.parameters):
             raise InputError("a parameter was given to the optimizer twice")
-        self._steps = 0
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
@@ -74,8 +73,7 @@ class Adam:
                     lr=rate, beta1=self.betas[0], beta2=self.betas[1], eps=self.epsilon,
                     weight_decay=0.0, amsgrad=False, maximize=False,
                 )  # fmt: skip
-        self._steps += 1
-        if self._steps % _FLUSH_EVERY == 0:
+        if int(counts[0]) % _FLUSH_EVERY == 0:
             # A dead unit's moments decay into denormal numbers, on which a CPU is many times slower.
             for moment in self.state_dict().values():
                 moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)

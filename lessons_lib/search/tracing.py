@@ -165,8 +165,8 @@ class Trace:
     def _fuse_relus(self) -> None:
         """Let a layer apply the ReLU that follows it, when nothing else reads the layer's output."""
         for layer, after, result in zip(self._steps, self._steps[1:], self._results, strict=False):
-            readers = [read for read in self._reads if 0 <= read.column - result.column < result.width]
-            if (layer[0], after[0]) == (LINEAR, RELU) and readers == [result] and after[3] == result.column:
+            readers = (read for read in self._reads if 0 <= read.column - result.column < result.width)
+            if (layer[0], after[0]) == (LINEAR, RELU) and list(readers) == [result] and after[3] == result.column:
                 layer[:2] = LINEAR_RELU, after[1]
                 after[2] = 0
 

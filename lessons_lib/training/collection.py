@@ -36,6 +36,10 @@ class Experience(NamedTuple):
     finished: np.ndarray  # [episodes] the return of each episode that ended
     forest: Forest | None  # the GNN policy's trees
 
+    def every(self, start: int, step: int) -> "Experience":
+        """Every `step`th decision, without trees."""
+        return Experience._make([*(column[start::step] for column in self[:-1]), None])
+
 
 def start_episodes(problem: Problem, count: int, budget: tuple[int, int], rng: np.random.Generator) -> Episodes:
     low, high = budget

@@ -1,5 +1,7 @@
 """Where work runs: in this process, in local worker processes, or on a Dask cluster. All three are an `Executor`."""
 
+import gc
+import importlib
 import re
 import threading
 import warnings
@@ -7,8 +9,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
-
-import torch
 
 from lessons_lib.errors import InputError, require_whole
 
@@ -32,6 +32,8 @@ class InProcess(Executor):
 
 def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
     """Call `function` with PyTorch on one thread, so that workers share cores fairly and agree to the last bit."""
+    import torch  # Not at the top, so that `_start_worker` comes first.
+
     with _ONE_JOB:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
@@ -39,6 +41,15 @@ def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
             return function(*arguments)
         finally:
             torch.set_num_threads(threads)
+
+
+def _start_worker() -> None:
+    """Keep the garbage collector off the libraries' objects, which never die. That shortens the start and exit."""
+    gc.disable()
+    for library in ("torch", "numba.np.arraymath"):
+        importlib.import_module(library)
+    gc.freeze()
+    gc.enable()
 
 
 @contextmanager
@@ -54,7 +65,7 @@ def open_executor(workers: int = 1, scheduler: str | None = None) -> Iterator[Ex
         # Unlike the standard pool, loky can send a class that was defined in a notebook, and needs no main guard.
         from loky import ProcessPoolExecutor
 
-        with ProcessPoolExecutor(workers, env=_ONE_THREAD) as pool:
+        with ProcessPoolExecutor(workers, initializer=_start_worker, env=_ONE_THREAD) as pool:
             try:
                 yield pool
             except BrokenExecutor:

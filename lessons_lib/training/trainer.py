@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable
@@ -13,19 +14,17 @@ import numpy as np
 import torch
 
 from lessons_lib.errors import InputError, require_number, require_whole
-from lessons_lib.graphnet.policy import GraphPolicy
 from lessons_lib.problems.catalogue import make_problem
 from lessons_lib.problems.problem import Problem
 from lessons_lib.progress import progress_bar
-from lessons_lib.rl.optimizer import Adam
 from lessons_lib.search.engine import MAX_BYTES
 from lessons_lib.training.checkpoints import INDEX, Checkpoint, load_checkpoint
-from lessons_lib.training.collection import Episodes, Experience, collect, merge, random_play_scale, start_episodes
-from lessons_lib.training.executors import MAX_WORKERS, on_one_thread, open_executor
+from lessons_lib.training.collection import Episodes, Experience, merge, random_play_scale, start_episodes
+from lessons_lib.training.executors import MAX_WORKERS, InProcess, on_one_thread, open_executor
+from lessons_lib.training.learner import Learner, Original, Outcome, Share, work_on_copy
 from lessons_lib.training.loading import stored_network, stored_problem, stored_settings
 from lessons_lib.training.models import build_agent, build_network, encoder_of
 from lessons_lib.training.settings import ENCODER_SETTINGS, GNN_AGENTS, Settings, settings_for, warm_start_for
-from lessons_lib.training.updates import update_alphazero, update_gnn, update_model_free
 
 
 class Run:
@@ -44,6 +43,8 @@ class Run:
         self.network = build_network(problem, settings)
         self.agent = build_agent(problem, settings, self.network)
         self.history: list[dict[str, Any]] = []
+        #: The wall time that the last iteration, or its slowest share, spent on collecting.
+        self.collecting_seconds = 0.0
         # This checks the search's constants, and keeps compilation off the run's clock.
         self.agent.act(problem.instances(1, split="train"), 1, explore=True)
         self._enter_phase(warm_start_for(problem, settings) if settings.warm_start else None)
@@ -51,18 +52,9 @@ class Run:
     def _enter_phase(self, warm_start: Settings | None) -> None:
         """Start that model-free warm start, or else the agent's own training, with new episodes and a new optimizer."""
         self.warming, self.phase = warm_start is not None, warm_start or self.settings
-        self.actor = build_agent(self.problem, self.phase, self.network)
+        self.learner = Learner(self.problem, self.phase, self.network)
         self.episodes = start_episodes(self.problem, self.phase.envs, self.phase.budget, self._rng(0))
-        self.replay: deque[Experience] = deque(maxlen=self.phase.replay)
-        groups: list[list[torch.Tensor]] = [[], [], []]
-        in_encoder = set(encoder_of(self.network).parameters())
-        for name, parameter in self.network.named_parameters():
-            is_value = "value_head" in name or "budget_embedding" in name
-            groups[2 if is_value else 0 if parameter in in_encoder else 1].append(parameter)
-        self.optimizer = Adam(*groups, learning_rate=self._learning_rates())
-
-    def _learning_rates(self) -> list[float]:
-        return [self.phase.learning_rate, self.phase.graph_learning_rate, self.phase.value_learning_rate]
+        self.replay: deque[Experience] = deque(maxlen=self.phase.replay - 1)
 
     def _rng(self, purpose: int) -> np.random.Generator:
         """Randomness depends on the seed and the iteration alone, so a resumed run needs no generator's state."""
@@ -80,7 +72,7 @@ class Run:
         return self.total("seconds") / self.settings.seconds
 
     def iterate(self, executor: Executor | None = None, workers: int = 1) -> dict[str, Any]:
-        """Collect one batch, in `workers` parts on `executor`, and learn from it. Return the new history record."""
+        """Collect one batch and learn from it, in `workers` shares on `executor`. Return the new history record."""
         clock = time.perf_counter if self.settings.clock == "wall" else time.process_time
         started, warm_start = clock(), self.settings.warm_start
         is_last = len(self.history) + 1 == self.settings.iterations  # However short a run, the agent itself trains.
@@ -88,20 +80,17 @@ class Run:
             self._enter_phase(None)
         begin, end = (0.0, warm_start) if self.warming else (warm_start, 1.0)
         left = float(np.clip((end - self.progress) / max(end - begin, 1e-9), 0, 1)) if self.phase.anneal else 1.0
-        self.optimizer.learning_rates = [left * rate for rate in self._learning_rates()]
-
-        batch = self._collect(executor, min(workers, self.phase.envs))
-        arguments = self.phase, self._rng(2)
-        if self.phase.agent == "model-free":
-            losses = update_model_free(encoder_of(self.network), self.optimizer, batch, *arguments)
-        elif isinstance(self.network, GraphPolicy):
-            losses = update_gnn(self.network, self.optimizer, batch, *arguments)
-        else:
+        rates = [left * rate for rate in self.learner.full_rates]
+        seeds = self._rng(1).integers(2**62, size=min(workers, self.phase.envs)).tolist()
+        whole = Share(self.episodes, seeds[0], list(self.replay), rates, self._rng(2))
+        outcome = self._in_shares(whole, seeds, executor) if executor or workers > 1 else self.learner.work(whole)
+        self.episodes, batch, losses, self.collecting_seconds, cpu_seconds = outcome
+        if self.learner.replays:
             self.replay.append(batch)
-            losses = update_alphazero(self.network, self.optimizer, merge(self.replay), *arguments)
+        elsewhere = cpu_seconds if executor and self.settings.clock == "cpu" else 0
 
         record = {
-            "seconds": round(self.total("seconds") + clock() - started, 4),
+            "seconds": round(self.total("seconds") + clock() - started + elsewhere, 4),
             "steps": int(self.total("steps")) + len(batch.actions),
             "transitions": int(self.total("transitions") + batch.spent.sum()) + len(batch.actions),
             "warm_start": self.warming,
@@ -111,14 +100,20 @@ class Run:
         self.history.append(record)
         return record
 
-    def _collect(self, executor: Executor | None, workers: int) -> Experience:
-        shares = [Episodes(*part) for part in zip(*(np.array_split(a, workers) for a in self.episodes), strict=True)]
-        seeds = self._rng(1).integers(2**62, size=workers).tolist()
-        parts = [self.actor] * workers, shares, [self.phase] * workers, seeds
-        results = executor.map(on_one_thread, [collect] * workers, *parts) if executor else map(collect, *parts)
-        batches, shares = zip(*results, strict=True)  # type: ignore[assignment]
-        self.episodes = Episodes(*map(np.concatenate, zip(*shares, strict=True)))
-        return merge(batches)
+    def _in_shares(self, whole: Share, seeds: list[int], executor: Executor | None) -> Outcome:
+        learner = self.learner
+        original = Original(learner.name, self.problem, self.settings, self.phase, learner.state())
+        jobs = [work_on_copy] * len(seeds), [original] * len(seeds), learner.divide(whole, seeds)
+        outcomes, states = zip(*(executor or InProcess()).map(on_one_thread, *jobs), strict=True)
+        episodes, batches, reports, collecting_seconds, cpu_seconds = zip(*outcomes, strict=True)
+        batch = merge(batches)
+        if learner.can_share_update(len(seeds)):
+            learner.load_state(sum(states[1:], states[0]) / len(states))
+            losses = {name: float(np.mean([report[name] for report in reports])) for name in reports[0]}
+        else:
+            losses = learner.learn(batch, whole)
+        joined = Episodes(*map(np.concatenate, zip(*episodes, strict=True)))
+        return Outcome(joined, batch, losses, max(collecting_seconds), sum(cpu_seconds))
 
     def checkpoint(self, resumable: bool = True) -> Checkpoint:
         """The run as it stands. If not `resumable`, it leaves out the optimizer and the history, and is smaller."""
@@ -134,7 +129,7 @@ class Run:
         if resumable:
             if self.warming:  # They come from the defaults, which a later release may change.
                 record["warm_start_settings"] = dataclasses.asdict(self.phase)
-            groups["optimizer"] = self.optimizer.state_dict()
+            groups["optimizer"] = self.learner.optimizer.state_dict()
             groups["episodes"] = {name: torch.from_numpy(array) for name, array in self.episodes._asdict().items()}
             for age, batch in enumerate(self.replay):
                 groups[f"replay{age}"] = {str(index): torch.tensor(array) for index, array in enumerate(batch[:-1])}
@@ -153,9 +148,9 @@ class Run:
             self._enter_phase(Settings("").replace(**checkpoint.record["warm_start_settings"]))
         else:  # A checkpoint may be in its warm start without saying how that is set.
             self._enter_phase(warm_start_for(self.problem, self.settings) if checkpoint.record["warming"] else None)
-        self.optimizer.load_state_dict(checkpoint.group("optimizer"))
+        self.learner.optimizer.load_state_dict(checkpoint.group("optimizer"))
         self.episodes = Episodes(**{name: tensor.numpy() for name, tensor in checkpoint.group("episodes").items()})
-        while stored := checkpoint.group(f"replay{len(self.replay)}"):
+        for stored in itertools.takewhile(bool, (checkpoint.group(f"replay{age}") for age in itertools.count())):
             self.replay.append(Experience._make([*(stored[str(index)].numpy() for index in range(len(stored))), None]))
 
 
@@ -206,8 +201,8 @@ def train(
 
     `overrides` are `Settings` by name, such as `budget=32`, `budget=(8, 64)`, `seconds=60`, `seed=1` or
     `preset="paper"`. With `out`, a checkpoint is saved there every `save_every` seconds, and `resume` goes on from it.
-    `callback` sees the run after each iteration, off the run's clock, and stops it by returning True. Experience is
-    collected by `workers` processes, which are local or on the Dask cluster at `scheduler`.
+    `callback` sees the run after each iteration, off the run's clock, and stops it by returning True. Each iteration
+    is shared among `workers` processes, which are local or on the Dask cluster at `scheduler`.
     """
     folder = None if out is None else Path(out)
     require_number("save_every", save_every, 0)

@@ -20,7 +20,7 @@ from lessons_lib.training.settings import settings_for
 from lessons_lib.training.study import study
 from lessons_lib.training.trainer import Run, train
 
-TRAINING = {"iterations": 2, "envs": 4, "steps": 4, "budget": 4, "minibatches": 1, "widths": (8, 8), "warm_start": 0.5}
+TRAINING = {"iterations": 2, "envs": 32, "steps": 4, "budget": 4, "minibatches": 1, "widths": (8, 8), "warm_start": 0.5}
 
 
 def untimed_study(problem="cartpole", seeds=(0, 1), **where):
@@ -40,7 +40,7 @@ def local_rows():
 
 @pytest.fixture(scope="module")
 def split_here():
-    """The weights after collecting in two parts, one after the other, in this process."""
+    """The weights after working in two shares, one after the other, in this process."""
     run = Run(CartPole(), settings_for(CartPole(), "gnn", **TRAINING))
     while run.progress < 1:
         run.iterate(workers=2)
