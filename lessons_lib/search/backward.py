@@ -92,8 +92,7 @@ def _in_every_lane(builder: Any, number: Any) -> Any:
     return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(ir.IntType(32), BLOCK)(None))
 
 
-@intrinsic
-def _add_product(typing_context: Any, total: Any, left: Any, right: Any, depth: Any) -> Any:
+def _product(typing_context: Any, total: Any, left: Any, right: Any, depth: Any) -> Any:
     """total [TILE_ROWS, BLOCK] += left [TILE_ROWS, depth] @ right [depth, BLOCK], summed in vector registers.
 
     Each matrix is its address and the bytes from one row to the next. `left` also gives the bytes from one column to
@@ -125,8 +124,7 @@ def _add_product(typing_context: Any, total: Any, left: Any, right: Any, depth: 
     return types.void(pair, triple, pair, types.int64), generate
 
 
-@intrinsic
-def _chain_rule(typing_context: Any, kind: Any, total: Any, slope: Any, value: Any, factor: Any) -> Any:
+def _derivative(typing_context: Any, kind: Any, total: Any, slope: Any, value: Any, factor: Any) -> Any:
     """total += slope × the derivative of a step of this `kind`, for the blocks at these addresses.
 
     `value` is the step's output, or the other factor of a product. A copy, sum or scaling has the derivative `factor`.
@@ -154,6 +152,10 @@ def _chain_rule(typing_context: Any, kind: Any, total: Any, slope: Any, value: A
         builder.store(builder.fadd(total, builder.fmul(slope, derivative)), blocks[0], align=4)
 
     return types.void(*[types.int64] * 4, types.float32), generate
+
+
+_add_product: Any = intrinsic(_product)
+_chain_rule: Any = intrinsic(_derivative)
 
 
 @inline_kernel
