@@ -165,10 +165,15 @@ class Trace:
     def _fuse_relus(self) -> None:
         """Let a layer apply the ReLU that follows it, when nothing else reads the layer's output."""
         for layer, after, result in zip(self._steps, self._steps[1:], self._results, strict=False):
-            readers = [read for read in self._reads if 0 <= read.column - result.column < result.width]
-            if (layer[0], after[0]) == (LINEAR, RELU) and readers == [result] and after[3] == result.column:
+            readers = (read for read in self._reads if 0 <= read.column - result.column < result.width)
+            if (layer[0], after[0]) == (LINEAR, RELU) and list(readers) == [result] and after[3] == result.column:
                 layer[:2] = LINEAR_RELU, after[1]
                 after[2] = 0
+
+    @property
+    def parameters(self) -> Sequence[Sequence[torch.Tensor | None]]:
+        """Each step's weight and bias."""
+        return self._parameters
 
     def program(self, rows: int) -> Program:
         """Fresh memory for `rows` rows at a time. `search.dense.load_weights` fills in the weights."""
