@@ -197,7 +197,8 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
             "veto": 10.0,
             "search": {"line_length": 16},
         },
-        "gumbel": {"search": {"considered": 2, "value_weight": 0.05}},
+        "alphazero": {"search": {"exploration": 0.5}},
+        "gumbel": {"trace_decay": 0.9, "search": {"considered": 2, "value_weight": 0.05}},
     },
     "tsp": {
         "all": {

@@ -122,13 +122,12 @@ class Run:
             "problem": {"name": self.problem.name, "options": self.problem.options(), "noise": self.problem.noise},
             "settings": dataclasses.asdict(self.settings),
             "iterations": len(self.history),
-            "warming": self.warming,
             "history": self.history if resumable else self.history[-1:],
         }
         groups = {"network": self.network.state_dict()}
         if resumable:
-            if self.warming:  # They come from the defaults, which a later release may change.
-                record["warm_start_settings"] = dataclasses.asdict(self.phase)
+            # They come from the defaults, which a later release may change.
+            record["warm_start_settings"] = dataclasses.asdict(self.phase) if self.warming else None
             groups["optimizer"] = self.learner.optimizer.state_dict()
             groups["episodes"] = {name: torch.from_numpy(array) for name, array in self.episodes._asdict().items()}
             for age, batch in enumerate(self.replay):
@@ -144,10 +143,8 @@ class Run:
             raise InputError("that checkpoint holds only a network, so it cannot be resumed; start from it instead")
         stored_network(checkpoint, self.problem, self.network)
         self.history, self.command = checkpoint.record["history"], checkpoint.record["command"]
-        if "warm_start_settings" in checkpoint.record:
-            self._enter_phase(Settings("").replace(**checkpoint.record["warm_start_settings"]))
-        else:  # A checkpoint may be in its warm start without saying how that is set.
-            self._enter_phase(warm_start_for(self.problem, self.settings) if checkpoint.record["warming"] else None)
+        warm_start = checkpoint.record["warm_start_settings"]
+        self._enter_phase(warm_start and Settings("").replace(**warm_start))
         self.learner.optimizer.load_state_dict(checkpoint.group("optimizer"))
         self.episodes = Episodes(**{name: tensor.numpy() for name, tensor in checkpoint.group("episodes").items()})
         for stored in itertools.takewhile(bool, (checkpoint.group(f"replay{age}") for age in itertools.count())):
