@@ -211,7 +211,7 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
         },
         "model-free": {"minibatches": 16, "entropy_weight": 0.1, "learning_rate": 2e-3, "value_learning_rate": 2e-3},
         "searching": {"warm_start": 0.7, "envs": 128, "learning_rate": 2e-4, "value_learning_rate": 5e-4},
-        "gnn": {"graph_learning_rate": 3e-3, "entropy_weight": 0.0, "trust": 16.0},
+        "gnn": {"graph_learning_rate": 3e-3, "entropy_weight": 0.0, "trust": 16.0, "search": {"line_length": 1000}},
         "alphazero": {"search": {"exploration": 0.3}},
         "gumbel": {"search": {"considered": 2, "value_weight": 0.05}},
     },
