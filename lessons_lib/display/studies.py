@@ -27,16 +27,18 @@ _SMALLEST_GAP = 0.01
 #: What a change of settings is called in a figure.
 CHANGES = {
     "backed_up_values=false": "No backed-up values",
+    "search.best_first=false": "Sampled descents",
+    "search.best_first=true,search.root_first=false,expansion_weight=1": "Best-first descents",
     "search.root_first=false": "Root actions not first",
-    "search.without_replacement=false": "With replacement",
+    "search.close_loops=false": "Loops left open",
+    "search.doubt=0": "Leaves not doubted",
+    "graph_learning_rate=0": "Graph network untrained",
     "expansion_weight=0": "Expansion head untrained",
     "distillation_weight=0": "No distillation",
     "budget=8-128": "Trained on budgets 8-128",
     "veto=0": "No veto",
     "symmetric=false": "No weight sharing",
-    "persistence=0": "No initial repeat bonus",
-    "persistence=0,expansion_weight=0": "No bonus, head untrained",
-    "search.descent_temperature=2": "Descent temperature 2",
+    "search.persistence=0": "No repeat bonus",
     "learning_rate=0,graph_learning_rate=0,value_learning_rate=0,seconds=0.1": "No training at all",
 }
 

@@ -73,7 +73,7 @@ class Outcome(NamedTuple):
 
 
 def bytes_per_node(problem: Problem, channels: int = 0) -> int:
-    return 8 * problem.state_size + 12 * problem.num_actions + 16 * channels + 100
+    return 8 * problem.state_size + 12 * problem.num_actions + 100 + (16 * channels + 100 if channels else 0)
 
 
 def checked_budgets(budget: Any, batch: int) -> tuple[np.ndarray, int]:

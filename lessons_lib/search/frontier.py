@@ -70,7 +70,7 @@ def _choose_step(
         features = 1.0, log_prior, 0.0 if is_tried else log_prior, shortfall, 1.0 if leads else 0.0
         for index in range(_FEATURES):
             score += notes.step_weights[tree, index] * features[index]
-        if not score <= notes.promise[tree, node]:
+        if not score <= notes.promise[tree, node]:  # A NaN is kept too, so that the search stops.
             notes.promise[tree, node], notes.next_action[tree, node] = score, action
             for index in range(_FEATURES):
                 notes.next_step[tree, node, index] = features[index]
@@ -91,11 +91,9 @@ def rank_frontier(
         if plan.best_first:
             _choose_step(trees, notes, tree, node, plan, graph, scores)
         else:
-            notes.promise[tree, node] = -math.inf
             for action in range(len(scores)):
-                notes.promise[tree, node] = max(
-                    notes.promise[tree, node], _promise_below(trees, notes, tree, node, action)
-                )
+                scores[action] = _promise_below(trees, notes, tree, node, action)
+            notes.promise[tree, node] = scores[_largest(scores)]  # Sampling needs only to know what is exhausted.
         node = trees.parent[tree, node]
     notes.changed_mind[tree, first] = first != ROOT and notes.leader[tree] != leader
 

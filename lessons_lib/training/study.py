@@ -162,7 +162,7 @@ def study(
     """Train each agent for each problem, noise and seed, and measure it at each of `budgets`.
 
     `overrides` are training `Settings`, such as `seconds=30` or `iterations=50`; time is CPU time on one thread. An
-    agent can carry its own, as in "gnn:backed_up_values=false,search.root_first=false". With `shipped`, nothing is
+    agent can carry its own, as in "gnn:backed_up_values=false,search.best_first=false". With `shipped`, nothing is
     trained and the shipped checkpoints are measured. A seed gives all agents the same instances.
 
     With `out`, each finished job is kept there, and a later call does only the jobs that are missing.

@@ -130,10 +130,10 @@ def test_a_new_shipped_checkpoint_is_measured_again(tmp_path, work, monkeypatch)
 
 
 def test_a_variant_carries_its_own_settings():
-    changed = "gnn:steps=8,search.root_first=false"
+    changed = "gnn:steps=8,search.best_first=false"
     results = tiny(["GNN", changed, "gnn"])
     assert results.distinct("agent") == ["gnn", changed]
-    by_hand = tiny(["gnn"], steps=8, search={"root_first": False})
+    by_hand = tiny(["gnn"], steps=8, search={"best_first": False})
     assert untimed(results.where(agent=changed).rows) == [row | {"agent": changed} for row in untimed(by_hand.rows)]
     assert len({row["train_transitions"] for row in results.rows}) == 2
 
