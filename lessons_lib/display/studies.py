@@ -36,7 +36,6 @@ CHANGES = {
     "expansion_weight=0": "Expansion head untrained",
     "distillation_weight=0": "No distillation",
     "budget=8-128": "Trained on budgets 8-128",
-    "veto=0": "No veto",
     "symmetric=false": "No weight sharing",
     "search.persistence=0": "No repeat bonus",
     "learning_rate=0,graph_learning_rate=0,value_learning_rate=0,seconds=0.1": "No training at all",

@@ -18,10 +18,8 @@ from lessons_lib.search.learned import EDGE_FEATURES, STEP_FEATURES
 
 #: Stands in for minus infinity as an illegal action's logit, and keeps entropies and gradients finite.
 ILLEGAL = -1e9
-#: The size of the gap feature at which the veto sets in: a shortfall of about half the value scale.
-VETO_GAP = 4.0
 #: Adam moves every weight at about the same speed. These factors hurry the few that have far to go.
-GAP_PACE, STEER_PACE = 10.0, 30.0
+GAP_PACE, STEER_PACE = 10.0, 100.0
 
 
 def masked(logits: Tensor, legal: np.ndarray) -> Tensor:
@@ -71,7 +69,7 @@ class GraphPolicy(nn.Module):
 
     `budgets` is the range seen in training. With `backed_up_values`, edges also carry the best Q found below them,
     and the readouts start from it; without, the network is the paper's. `trust` is the first weight of a child's gap
-    to its best sibling, and `veto` is how much more steeply its logit falls once it is far behind.
+    to its best sibling.
     """
 
     def __init__(
@@ -81,7 +79,6 @@ class GraphPolicy(nn.Module):
         backed_up_values: bool,
         generator: torch.Generator,
         trust: float = 2.0,
-        veto: float = 0.0,
     ) -> None:
         super().__init__()
         width = self.width = encoder.width
@@ -100,11 +97,6 @@ class GraphPolicy(nn.Module):
         self.expansion_head = linear(width, len(STEP_FEATURES) + 1, generator, gain=0.0)
         # Untrained, it prefers the path that the model-free policy finds likeliest (Orseau et al. 2018).
         nn.init.constant_(self.expansion_head.bias[STEP_FEATURES.index("log_prior")], 1 / STEER_PACE)
-        self.veto = veto
-        if veto:
-            self.shortfall = linear(1, 1, generator)
-            nn.init.constant_(self.shortfall.weight, -1.0)
-            nn.init.constant_(self.shortfall.bias, -VETO_GAP)
 
     def send(self, hidden: Tensor, edge: Tensor) -> tuple[Tensor, Tensor]:
         """The edge function: a child's message m to its parent, and the attention logits f_a(m)."""
@@ -121,8 +113,7 @@ class GraphPolicy(nn.Module):
         if not self.backed_up_values:
             return self.child_readout(torch.cat([hidden, message], dim=1))
         logit: Tensor = self.child_readout(torch.cat([hidden, message, gap], dim=1)) + self.gap_weight(gap) * GAP_PACE
-        # PPO never samples the better action against a confident prior, so the veto has to start steep.
-        return logit - torch.relu(self.shortfall(gap)) * self.veto if self.veto else logit
+        return logit
 
     def steer(self, embedding: Tensor) -> Tensor:
         """The expansion head: from a root's embedding, a weight for each of STEP_FEATURES and then an intercept."""

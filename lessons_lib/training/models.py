@@ -32,9 +32,7 @@ def build_network(problem: Problem, settings: Settings) -> Model:
     else:
         encoder = AttentionEncoder(settings.widths[-1], len(settings.widths), settings.heads, scale, generator)
     if settings.agent in GNN_AGENTS:
-        return GraphPolicy(
-            encoder, settings.budget, settings.backed_up_values, generator, settings.trust, settings.veto
-        )
+        return GraphPolicy(encoder, settings.budget, settings.backed_up_values, generator, settings.trust)
     return encoder
 
 

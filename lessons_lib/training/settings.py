@@ -43,7 +43,6 @@ class Settings:
     value_scale: float | None = None  # by default the root mean square return of random play
     backed_up_values: bool = True
     trust: float = 2.0  # the first weight, in a child's logit, of its gap to the best sibling
-    veto: float = 0.0  # the slope of a further penalty on a child whose best line is far worse than a sibling's
 
     # One iteration collects `steps` decisions in each of `envs` episodes, then updates on them.
     envs: int = 128
@@ -94,7 +93,7 @@ class Settings:
         for name in ("warm_start", "discount", "trace_decay", "dropout"):
             require_number(name, getattr(self, name), 0, 1)
         rates = "learning_rate", "graph_learning_rate", "value_learning_rate"
-        for name in (*rates, "trust", "veto", "distillation_weight", "expansion_weight"):
+        for name in (*rates, "trust", "distillation_weight", "expansion_weight"):
             require_number(name, getattr(self, name), 0)
         for name in ("symmetric", "backed_up_values", "reward_to_go", "anneal"):
             if not isinstance(getattr(self, name), bool):
@@ -191,10 +190,9 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
         "gnn": {
             # With a short trace, the critic's hopes for a hard level teach the readout to dawdle.
             "trace_decay": 0.9,
-            "graph_learning_rate": 5e-4,
+            "graph_learning_rate": 1.5e-4,
             "entropy_weight": 0.0,
             "trust": 1.5,
-            "veto": 10.0,
             "search": {"line_length": 16},
         },
         "alphazero": {"search": {"exploration": 0.5}},
@@ -211,7 +209,17 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
         },
         "model-free": {"minibatches": 16, "entropy_weight": 0.1, "learning_rate": 2e-3, "value_learning_rate": 2e-3},
         "searching": {"warm_start": 0.7, "envs": 128, "learning_rate": 2e-4, "value_learning_rate": 5e-4},
-        "gnn": {"graph_learning_rate": 3e-3, "entropy_weight": 0.0, "trust": 16.0, "search": {"line_length": 1000}},
+        "gnn": {
+            "epochs": 2,
+            "learning_rate": 3e-4,
+            "graph_learning_rate": 4e-4,
+            "value_weight": 160,
+            "entropy_weight": 0.0,
+            "distillation_weight": 8.0,
+            "trust": 6.0,
+            "search": {"line_length": 1000, "doubt": 0.025},
+        },
+        "gnn-dropout": {"distillation_weight": 0.0},
         "alphazero": {"search": {"exploration": 0.3}},
         "gumbel": {"search": {"considered": 2, "value_weight": 0.05}},
     },
@@ -226,7 +234,6 @@ _PAPER = {
     "symmetric": False,
     "value_scale": 1.0,
     "backed_up_values": False,
-    "veto": 0.0,
     "warm_start": 0.0,
     "envs": 20,
     "steps": 250,

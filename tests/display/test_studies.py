@@ -103,7 +103,7 @@ def test_panels_follow_the_order_asked_for(results):
 
 def test_a_real_study_of_one_seed_is_drawn_without_intervals():
     tiny = dict(iterations=1, envs=4, steps=4, budget=4, progress=False)
-    real = study(["cartpole"], ["gnn", "mcts", "gnn:veto=0"], [0, 4], [0, 2], [0], episodes=2, **tiny)
+    real = study(["cartpole"], ["gnn", "mcts", "gnn:search.doubt=0"], [0, 4], [0, 2], [0], episodes=2, **tiny)
     figures = [quality_curves(real), ablation_curves(real), remedies_chart(real, [4])]
     assert all(style.to_png(figure).startswith(b"\x89PNG") for figure in figures)
     assert [axes.get_title() for axes in figures[0].axes] == ["CartPole, σ = 0", "CartPole, σ = 2"]
