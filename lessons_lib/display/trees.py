@@ -2,7 +2,8 @@
 
 The root is at the top. An edge is as wide as its share of the visits or, for the GNN policy, as the attention that
 reaches it from the root. The chosen action's branch is in colour and the others are grey. A cross ends an episode, a
-star is a goal or a winning move, and a dotted tail is a random rollout. In a game, the opponent's moves are hollow.
+star is a goal or a winning move, and a dotted tail is a random rollout. A hollow triangle, pointing back up the tree,
+is a closed loop: a state that is already on its own path. In a game, the opponent's moves are hollow.
 """
 
 from collections.abc import Callable
@@ -161,9 +162,12 @@ def draw_tree(
             axes.plot(*points.T, linestyle="none", marker=marker, scalex=False, scaley=False, **look)
 
     hollow = (depths % 2 == 0) & (problem.players == 2)
+    playable = np.isfinite(trees.logits[index, :count]).any(axis=1)
     for branch, shade in ((~chosen, _UNCHOSEN), (chosen, colour)):
-        mark(branch & ~terminal & ~hollow, "o", diameter, shade, "white", 0.6 * (diameter > 4))
-        mark(branch & ~terminal & hollow, "o", 0.85 * diameter, "white", shade, diameter / 7)
+        mark(branch & playable & ~hollow, "o", diameter, shade, "white", 0.6 * (diameter > 4))
+        mark(branch & playable & hollow, "o", 0.85 * diameter, "white", shade, diameter / 7)
+    # Only a closed loop has no action left although the episode goes on.
+    mark(~playable & ~terminal, "^", 2.5 + 0.6 * diameter, "white", style.INK, 0.5 + diameter / 16)
     won = terminal & (problem.has_goal | ((trees.reward[index, :count] > 0) & (problem.players == 2)))
     mark(terminal & ~won, "X", 3 + 0.8 * diameter, style.RED, "white", 0.4)
     mark(won, "*", 5 + 1.1 * diameter, style.YELLOW, style.INK, 0.5)

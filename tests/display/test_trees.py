@@ -1,5 +1,7 @@
 """Trees are laid out tidily, and show the search's own numbers."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -14,7 +16,8 @@ from lessons_lib.errors import InputError
 from lessons_lib.graphnet.policy import attention_sum
 from lessons_lib.problems.cartpole import CartPole
 from lessons_lib.problems.games import TicTacToe
-from lessons_lib.problems.sokoban import Sokoban
+from lessons_lib.problems.sokoban import MOVES, Sokoban
+from lessons_lib.problems.sokoban_levels import BOX, PLAYER, TARGET, WALL
 from lessons_lib.search.agents import MCTS
 from lessons_lib.search.exact import exact_agent
 from lessons_lib.training.loading import load_agent
@@ -90,6 +93,18 @@ def test_the_picture_marks_the_choice_the_wins_and_the_numbers():
     (stars,) = (line for line in axes.lines if line.get_marker() == "*")
     assert len(stars.get_xdata()) == (trees.reward[0] > 0).sum()
     assert f"2 · N {trees.visits[0, trees.children[0, 0, 2]]}\nQ 1.00" in [text.get_text() for text in axes.texts]
+
+
+@pytest.mark.parametrize("close_loops", [True, False])
+def test_a_closed_loop_looks_like_neither_a_leaf_nor_an_ending(close_loops):
+    agent, grid = dataclasses.replace(load_agent("sokoban", "gnn"), close_loops=close_loops), np.full((6, 6), WALL)
+    grid[1, 1:5] = BOX, PLAYER, 0, TARGET  # The box cannot move, so the player can only pace the corridor.
+    decision = agent.act(agent.problem.states_of([grid]), 8)
+    axes = style.subplots(fit=False)[1]
+    places = draw_tree(axes, decision, agent.problem)
+    steps_back = (decision.trees.action[0, : len(places)] == MOVES.index("l")).tolist()
+    markers = [{line.get_marker() for line in axes.lines if at in line.get_xydata().tolist()} for at in places.tolist()]
+    assert any(steps_back) and markers == [{"^" if back and close_loops else "o"} for back in steps_back]
 
 
 @pytest.mark.parametrize("budget", [0, 1, 3000])
