@@ -27,3 +27,9 @@ def heard_nodes(parent, dropped):
 
 def expected_actions_tried(policy, descents):
     return sum((policy * (1 - policy) ** earlier).sum(axis=1) for earlier in range(descents))
+
+
+def change_of_mind_loss(weights, descents, lengths, changed):
+    inputs = torch.column_stack([descents, torch.ones(len(descents))])
+    log_odds = torch.einsum("lf,lf->l", weights, inputs) + torch.log(lengths)
+    return torch.nn.functional.softplus(torch.where(changed > 0, -log_odds, log_odds)).mean()
