@@ -217,14 +217,21 @@ def ablation_curves(results: Results, agents: Sequence[str] = ("model-free", "gn
     return _during_training(results, "train_seconds", agents, also_unsearched=True)
 
 
-def remedies_chart(results: Results, budgets: Sequence[int] = (32, 128), base: str = "gnn") -> Figure:
-    """What each variant of `base`, such as "gnn:backed_up_values=false", gains over it. Faint dots are seeds."""
+def remedies_chart(results: Results, budgets: Sequence[int] = (16, 32, 128), base: str = "gnn") -> Figure:
+    """What each variant of `base`, such as "gnn:backed_up_values=false", gains over it. Faint dots are seeds.
+
+    The panels are stacked, and each lists the variants that were tried on its problem.
+    """
     variants = [row for row in results.rows if row["agent"].startswith(f"{base}:") and row["budget"] in budgets]
     figure, panels = _panels(results, variants)
-    agents = list(dict.fromkeys(row["agent"] for row in variants))
-    figure.set_figheight(figure.get_figheight() / 3.6 * (1.7 + 0.16 * len(agents) * max(len(budgets), 2)))
+    drawn = Results(results.command, variants, [])
+    tried = [drawn.where(problem=p.rows[0]["problem"], noise=p.rows[0]["noise"]).distinct("agent") for _, p in panels]
+    counts = [len(agents) for agents in tried]
+    grid = figure.add_gridspec(len(panels), 1, height_ratios=counts)
+    figure.set_size_inches(9, 0.6 + 0.75 * len(panels) + 0.1 * sum(counts) * max(len(budgets), 3))
     handles = {}
-    for number, (axes, part) in enumerate(panels):
+    for number, ((axes, part), agents) in enumerate(zip(panels, tried, strict=True)):
+        axes.set_subplotspec(grid[number])
         seen = [0.0]
         for place, agent in enumerate(agents):
             for index, budget in enumerate(budgets):
@@ -234,16 +241,16 @@ def remedies_chart(results: Results, budgets: Sequence[int] = (32, 128), base: s
                 y, colour = place + 0.7 * ((index + 0.5) / len(budgets) - 0.5), style.PALETTE[index % 8]
                 mean, reach = interval(gains)
                 axes.plot(gains, [y] * len(gains), ".", color=colour, alpha=0.4)
-                (handles[f"Budget {budget}"],) = axes.plot([mean], [y], "oDs^"[index % 4], color=colour, markersize=5)
+                (handles[f"Budget {budget}"],) = axes.plot([mean], [y], "oDs^"[index % 4], color=colour, markersize=4)
                 if len(gains) > 1:
                     axes.hlines(y, mean - reach, mean + reach, color=colour, linewidth=1)
                 seen += gains
         unit = "return" if _measure(part.rows[0]) == "mean_return" else "percentage points"
         axes.axvline(0, color=style.INK, linewidth=1)
-        margin = 0.25 * float(np.ptp(seen)) or 1
+        margin = 0.12 * float(np.ptp(seen)) or 1
         axes.set(xlabel=f"Gain ({unit})", xlim=(min(seen) - margin, max(seen) + margin))
         names = [CHANGES.get(changes, changes) for _, _, changes in (agent.partition(":") for agent in agents)]
-        axes.set_yticks(range(len(agents)), names if number % 3 == 0 else [""] * len(agents), parse_math=False)
+        axes.set_yticks(range(len(agents)), names, parse_math=False)
         axes.set_ylim(len(agents) - 0.5, -0.5)
         axes.grid(axis="y")
     title = f"Gain over the default {style.agent_label(base)}, with its 95% interval over paired seeds"

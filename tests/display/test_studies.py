@@ -96,6 +96,16 @@ def test_a_remedy_that_helps_lies_left_of_zero_on_every_problem(results):
         assert axes.lines[0].get_xdata() == pytest.approx([-5, -4, -3])
 
 
+def test_each_panel_of_remedies_lists_only_the_variants_tried_on_its_problem(results):
+    extra = [row | {"agent": "gnn:search.doubt=0"} for row in results.where(problem="tsp", agent=VARIANT).rows]
+    figure = remedies_chart(Results("", [*results.rows, *extra], []))
+    names = [[label.get_text() for label in axes.get_yticklabels()] for axes in figure.axes]
+    assert names == [["No backed-up values"], ["No backed-up values"], ["No backed-up values", "Leaves not doubted"]]
+    style.to_png(figure)
+    first, second, third = (axes.get_position() for axes in figure.axes)
+    assert first.y0 > second.y1 and second.y0 > third.y1 and third.height == pytest.approx(2 * first.height, rel=0.02)
+
+
 def test_panels_follow_the_order_asked_for(results):
     figure = quality_curves(only(results, ("tsp", 0), ("cartpole", 0)))
     assert [axes.get_title() for axes in figure.axes] == ["TSP", "CartPole"]
