@@ -105,10 +105,11 @@ def snapshot(decision: Decision, problem: Problem, index: int = 0, nodes: int | 
     discount, whole = problem.signed_discount, nodes is None or nodes >= size
     if not whole:
         visits, sums, best = np.ones(count, int), value.copy(), np.full(count, -np.inf)
+        doubted = value - decision.doubt * np.abs(value)
         for node in range(count - 1, ROOT, -1):
             visits[parent[node]] += visits[node]
             sums[parent[node]] += reward[node] * visits[node] + discount * sums[node]
-            best[node] = reward[node] + discount * (value[node] if best[node] == -np.inf else best[node])
+            best[node] = reward[node] + discount * (doubted[node] if best[node] == -np.inf else best[node])
             best[parent[node]] = max(best[parent[node]], best[node])
     if notes is None:
         return Snapshot(parent, action, visits, reward + discount * sums / np.maximum(visits, 1), None)

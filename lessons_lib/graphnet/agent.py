@@ -91,4 +91,5 @@ class GNN(NetworkAgent):
         with torch.inference_mode():
             hidden, state_values = torch.from_numpy(notes.hidden[:, ROOT]), torch.from_numpy(trees.value[:, ROOT])
             values = self.network.tree_value(hidden, np.broadcast_to(budget, best.shape), state_values).numpy()
-        return Decision(sample_actions(policy, seed) if explore else best, policy, values, trees, notes)
+        actions = sample_actions(policy, seed) if explore else best
+        return Decision(actions, policy, values, trees, notes, self.plan.doubt)

@@ -20,6 +20,7 @@ class Decision(NamedTuple):
     values: np.ndarray  # [B] the agent's estimate of the discounted return
     trees: Trees | None = None  # None for an exact solver
     activations: Activations | None = None  # the GNN policy's embeddings, messages and attention
+    doubt: float = 0.0  # the share by which the GNN policy marked down its leaves' values
 
 
 class Agent(ABC):

@@ -62,8 +62,9 @@ def test_a_growing_tree_has_the_statistics_of_a_search_that_stopped_there(proble
     assert partial.values[1:] == pytest.approx(short.edge_values(problem.signed_discount)[0, 1:])
 
 
-def test_attention_and_best_values_are_the_networks_own():
-    agent = load_agent("cartpole", "gnn", noise=10)
+@pytest.mark.parametrize(("problem", "noise"), [("cartpole", 10), ("sokoban", 0)])
+def test_attention_and_best_values_are_the_networks_own(problem, noise):
+    agent = load_agent(problem, "gnn", noise=noise)
     decision = agent.act(agent.problem.instances(1), 48)
     tree = snapshot(decision, agent.problem)
     logits, receivers = torch.from_numpy(decision.activations.attention[0, 1:]), torch.tensor(tree.parent[1:]).long()
