@@ -165,7 +165,8 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
     "cartpole": {
         "all": {"widths": (64, 64, 32), "warm_start": 0.0},
         "searching": {"envs": 64, "steps": 32},
-        "gnn": {"warm_start": 0.5, "learning_rate": 1e-4, "epochs": 1},
+        # Where all safe lines are worth the same, doubt would only favour whichever action has the longest.
+        "gnn": {"warm_start": 0.5, "learning_rate": 1e-4, "epochs": 1, "search": {"doubt": 0.0}},
         # Through noise there is little for a warm start to learn, and straight lines are what measure the state.
         # Best-first descents spoil that measure: they seek out the zigzags by which a wrong action also survives.
         "gnn with noise": {
@@ -173,10 +174,12 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
             "learning_rate": 1e-3,
             "trust": 3.0,
             "expansion_weight": 0.0,
-            "search": {"best_first": False, "root_first": True, "persistence": 6.0, "doubt": 0.0},
+            "search": {"best_first": False, "root_first": True, "persistence": 6.0},
         },
         "gumbel": {"search": {"value_weight": 0.01}},
-        "gumbel with noise": {"search": {"value_weight": 1.0}},
+        # An encoder that learns slowly fits less of the noise.
+        "gumbel with noise": {"learning_rate": 1e-4, "search": {"value_weight": 1.0}},
+        "alphazero with noise": {"learning_rate": 1e-5, "search": {"exploration": 0.6}},
     },
     "sokoban": {
         "all": {"widths": (256, 256, 256, 128), "epochs": 1, "trace_decay": 0.6, "value_weight": 0.1},
