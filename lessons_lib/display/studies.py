@@ -20,7 +20,11 @@ from lessons_lib.training.results import Results, Row
 
 #: The first of these that a row holds is its quality: the label, and the factor that turns it into that unit.
 _MEASURES = {"gap": ("% above optimal", 100), "solved": ("% solved", 100), "mean_return": ("Mean return", 1)}
-_COSTS = {"budget": "Budget B", "ms_per_decision": "CPU ms per decision"}
+_COSTS = {
+    "budget": "Budget B",
+    "spent_per_decision": "Simulator calls per decision",
+    "ms_per_decision": "CPU ms per decision",
+}
 _EFFORTS = {"train_seconds": "CPU seconds of training", "train_transitions": "Simulator calls in training"}
 #: A gap is drawn on a log scale, down to this many per cent.
 _SMALLEST_GAP = 0.01
@@ -31,6 +35,7 @@ CHANGES = {
     "search.best_first=true,search.root_first=false,expansion_weight=1": "Best-first descents",
     "search.root_first=false": "Root actions not first",
     "search.close_loops=false": "Loops left open",
+    "search.min_odds=0.001": "Stopping early",
     "search.doubt=0": "Leaves not doubted",
     "graph_learning_rate=0": "Graph network untrained",
     "expansion_weight=0": "Expansion head untrained",
@@ -82,7 +87,7 @@ def gain(results: Results, one: Mapping[str, Any], other: Mapping[str, Any]) -> 
 
 def _label(agent: str) -> str:
     name, _, changes = agent.partition(":")
-    return f"{style.agent_label(name)}, {changes}" if changes else style.agent_label(name)
+    return f"{style.agent_label(name)}, {CHANGES.get(changes, changes).lower()}" if changes else style.agent_label(name)
 
 
 def _colours(agents: Sequence[str]) -> dict[str, str]:
@@ -162,7 +167,10 @@ def _finish(figure: Figure, panels: Sequence[tuple[Axes, Results]], xlabel: str,
 
 
 def quality_curves(results: Results, against: str = "budget", agents: Sequence[str] | None = None) -> Figure:
-    """The trained agents' quality against "budget" or "ms_per_decision". One that never searches is a level line."""
+    """The trained agents' quality against "budget", "spent_per_decision" or "ms_per_decision".
+
+    An agent that never searches is a level line.
+    """
     against, agents = require_choice("cost", against, _COSTS), agents or results.distinct("agent")
     figure, panels = _panels(results, [row for row in results.rows if row["agent"] in agents])
     note = ""
@@ -184,7 +192,8 @@ def quality_curves(results: Results, against: str = "budget", agents: Sequence[s
         if against == "budget":
             axes.set_xticks(places, map(str, budgets))
         else:
-            axes.set_xscale("log")
+            axes.set_xscale("log", nonpositive="mask")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if against == "spent_per_decision" else (1,)))
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter(NullFormatter())
     return _finish(figure, panels, _COSTS[against], "95% intervals", note)

@@ -1,5 +1,6 @@
 """The GNN policy as an agent."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,6 +42,9 @@ class GNN(NetworkAgent):
     doubt: float = 0.05
     #: End a line that comes back to a state on its own path, and never grow it again.
     close_loops: bool = True
+    #: End a best-first search early, once no line has these odds, for each transition, of changing the agent's mind.
+    #: An exploring search goes on regardless, since the expansion head must learn about poor lines too.
+    min_odds: float = 0.0
     #: Keep every node's observation in the trees, so that training can reach the encoder through all of them.
     keep_observations: bool = False
 
@@ -62,6 +66,7 @@ class GNN(NetworkAgent):
     def plan(self) -> Plan:
         if self.problem.players != 1:
             raise InputError(f"the GNN policy searches single-player problems, and {self.problem.name} is a game")
+        min_odds = require_number("min_odds", self.min_odds, 0) * bool(self.best_first)
         return plan_for(
             self.problem,
             LEARNED,
@@ -73,12 +78,13 @@ class GNN(NetworkAgent):
             doubt=require_number("doubt", self.doubt, 0, 1),
             close_loops=bool(self.close_loops),
             time_limit=self.problem.max_steps,
+            min_log_odds=math.log(min_odds) if min_odds else -math.inf,
         )
 
     def act(self, states: ArrayLike, budget: int | np.ndarray, seed: int = 0, explore: bool = False) -> Decision:
         best, policy, trees, notes = run_search(
             self.problem,
-            self.plan,
+            self.plan._replace(min_log_odds=-math.inf) if explore else self.plan,
             states,
             budget,
             seed,

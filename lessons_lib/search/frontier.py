@@ -85,6 +85,7 @@ def rank_frontier(
         copy(notes.embedding[tree, ROOT], port(graph, STEER, 0, 0), notes.embedding.shape[2])
         run(graph, STEER, 1)
         copy(port(graph, STEER, 1, 0), notes.step_weights[tree], _FEATURES)
+        notes.intercept[tree] = port(graph, STEER, 1, 0)[_FEATURES]
     first, leader = notes.line[tree, 1], notes.leader[tree]
     notes.line_length[tree, first] = node - first + (node != ROOT)
     while node != NONE:
@@ -96,6 +97,8 @@ def rank_frontier(
             notes.promise[tree, node] = scores[_largest(scores)]  # Sampling needs only to know what is exhausted.
         node = trees.parent[tree, node]
     notes.changed_mind[tree, first] = first != ROOT and notes.leader[tree] != leader
+    if first != ROOT and notes.promise[tree, ROOT] + notes.intercept[tree] < plan.min_log_odds:
+        notes.promise[tree, ROOT] = -math.inf  # No line is worth its cost, so the search ends.
 
 
 @inline_kernel

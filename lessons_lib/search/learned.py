@@ -39,6 +39,7 @@ class Activations(NamedTuple):
     edge: np.ndarray  # [B, N, len(EDGE_FEATURES)] of the edge from the parent
     best: np.ndarray  # [B, N] Q of the edge from the parent, along the best line below it
     step_weights: np.ndarray  # [B, len(STEP_FEATURES)] from the expansion head
+    intercept: np.ndarray  # [B] from it too: a descent's score plus this is its log odds
     promise: np.ndarray  # [B, N] the best score of a descent from here to an untried action; -inf if there is none
     next_action: np.ndarray  # [B, N] the first action of that descent
     next_step: np.ndarray  # [B, N, len(STEP_FEATURES)] and its features
@@ -58,6 +59,7 @@ def empty_activations(batch: int, nodes: int, actions: int, width: int) -> Activ
         edge=np.zeros((*each, len(EDGE_FEATURES)), np.float32),
         best=np.zeros(each),
         step_weights=np.zeros((batch, features)),
+        intercept=np.zeros(batch),
         promise=np.zeros(each),
         next_action=np.zeros(each, np.int32),
         next_step=np.zeros((*each, features), np.float32),

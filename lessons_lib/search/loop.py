@@ -99,6 +99,7 @@ def _expand(trees: Trees, job: Job, rules: Rules, tree: int, parent: int, action
         trees.children[tree, parent, natural(action)] = node
         copy(trees.states[tree, parent], state, len(state))
         trees.terminal[tree, node] = call_step(rules.step, (state, action, trees.reward[tree, node:])) != 0
+        trees.calls[tree] += 1
     if not trees.terminal[tree, node]:
         call_legal(rules.legal, (state, job.mask))
     for option in range(len(job.mask)):
@@ -178,6 +179,7 @@ def _rollout(trees: Trees, job: Job, rules: Rules, plan: Plan, tree: int, node: 
                 skip -= job.mask[action]
                 chosen += skip >= 0
         terminated = call_step(rules.step, (state, chosen, reward))
+        trees.calls[tree] += 1
         total, weight = total + weight * reward[0], weight * plan.discount
         if terminated:
             return total, True

@@ -44,3 +44,4 @@ class Plan(NamedTuple):
     doubt: float = 0.0
     close_loops: bool = False
     time_limit: int = 1
+    min_log_odds: float = -math.inf

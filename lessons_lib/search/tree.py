@@ -19,6 +19,7 @@ class Trees(NamedTuple):
 
     size: np.ndarray  # [B] nodes in use; entries beyond them are zero
     spent: np.ndarray  # [B] budget used
+    calls: np.ndarray  # [B] simulator transitions made: none for a revisit, and one for each step of any rollout
     bounds: np.ndarray  # [B, 2] the least and greatest Q seen so far, or the problem's own bounds
     states: np.ndarray  # [B, N, state_size]
     observations: np.ndarray  # [B, N or 1, observation_size] as the network saw them; the root's alone unless asked
@@ -65,11 +66,12 @@ class Trees(NamedTuple):
         kept["action"][:, ROOT], kept["reward"][:, ROOT] = NONE, 0
         for array in kept.values():
             array[np.arange(order.shape[1]) >= size[:, None]] = 0
-        return Trees(size, np.zeros_like(self.spent), self.bounds.copy(), observations=self.observations[:, :0], **kept)
+        spent, calls = np.zeros((2, len(size)), np.int64)
+        return Trees(size, spent, calls, self.bounds.copy(), observations=self.observations[:, :0], **kept)
 
 
 #: The fields that have one entry per node.
-NODE_FIELDS = tuple(name for name in Trees._fields if name not in ("size", "spent", "bounds", "observations"))
+NODE_FIELDS = tuple(name for name in Trees._fields if name not in ("size", "spent", "calls", "bounds", "observations"))
 
 
 @kernel
@@ -93,6 +95,7 @@ def empty_trees(batch: int, nodes: int, actions: int, state_size: int, observed:
     return Trees(
         size=zeros(batch, np.int64),
         spent=zeros(batch, np.int64),
+        calls=zeros(batch, np.int64),
         bounds=zeros((batch, 2)),
         states=zeros((batch, nodes, state_size)),
         observations=zeros((batch, *observed), np.float32),

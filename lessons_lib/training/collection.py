@@ -32,7 +32,7 @@ class Experience(NamedTuple):
     advantages: np.ndarray  # [N]
     value_targets: np.ndarray  # [N]
     state_values: np.ndarray  # [N] the encoder's, before any search
-    spent: np.ndarray  # [N]
+    spent: np.ndarray  # [N] simulator calls in the search
     finished: np.ndarray  # [episodes] the return of each episode that ended
     forest: Forest | None  # the GNN policy's trees
 
@@ -71,7 +71,7 @@ def collect(agent: Agent, episodes: Episodes, settings: Settings, seed: int) -> 
         truncated = (episodes.lengths >= problem.max_steps) & ~terminated
         seen = trees.observations[:, ROOT].copy(), np.isfinite(trees.logits[:, ROOT]), trees.value[:, ROOT].copy()
         outcome = rewards, terminated, truncated
-        records.append((*seen, decision.policy, decision.actions, trees.spent, _critic(decision), *outcome))
+        records.append((*seen, decision.policy, decision.actions, trees.calls, _critic(decision), *outcome))
         cut_off.append((episodes.states[truncated], episodes.budgets[truncated]))
         ended = terminated | truncated
         finished.append(episodes.returns[ended])

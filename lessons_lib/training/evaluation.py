@@ -49,7 +49,7 @@ class Evaluation:
     returns: np.ndarray  # [E] undiscounted
     terminated: np.ndarray  # [E] as against running out of time; in Sokoban, solved
     actions: np.ndarray  # [E, longest episode], padded with -1
-    spent: int  # budget used over all decisions
+    spent: int  # simulator calls in all the searches, which is less than their budgets if they revisit or stop early
     seconds: float
 
     @property
@@ -103,6 +103,6 @@ def evaluate(
                 states[rows], rewards, terminated[rows] = problem.step(states[rows], decision.actions)
                 returns[rows] += rewards
                 taken[-1][rows] = decision.actions
-                spent += 0 if decision.trees is None else int(decision.trees.spent.sum())
+                spent += 0 if decision.trees is None else int(decision.trees.calls.sum())
                 bar.update(len(rows) + int(terminated[rows].sum()) * (problem.max_steps - len(taken)))
     return Evaluation(starts, returns, terminated, np.stack(taken, axis=1), spent, time.perf_counter() - started)

@@ -20,8 +20,9 @@ Row = dict[str, Any]
 class Results:
     """`rows` has one entry per problem, noise, agent, seed and budget. `curves` has the same during training.
 
-    Each holds `mean_return`, `ci95`, `episodes`, `spent_per_decision` and `ms_per_decision`; `solved` or `gap` (the
-    share above the optimal tour) where they apply; and `train_seconds` and `train_transitions` if it was trained.
+    Each holds `mean_return`, `ci95`, `episodes`, `spent_per_decision` (simulator calls) and `ms_per_decision`;
+    `solved` or `gap` (the share above the optimal tour) where they apply; and `train_seconds` and `train_transitions`
+    if it was trained.
     """
 
     command: str

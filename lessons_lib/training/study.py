@@ -20,12 +20,14 @@ from lessons_lib.problems.problem import MAX_SEED, SPLITS, Problem
 from lessons_lib.problems.tsp import TSP
 from lessons_lib.progress import progress_bar
 from lessons_lib.search.agent import Agent, sample_actions
+from lessons_lib.search.agents import NetworkAgent
 from lessons_lib.search.engine import MAX_BUDGET
 from lessons_lib.search.exact import optimal_lengths
 from lessons_lib.training.checkpoints import INDEX, Checkpoint, load_checkpoint
 from lessons_lib.training.evaluation import MAX_EPISODES, evaluate
 from lessons_lib.training.executors import on_one_thread, open_executor
-from lessons_lib.training.loading import AGENTS, load_agent, shipped_checkpoint
+from lessons_lib.training.loading import AGENTS, load_agent, shipped_checkpoint, stored_settings
+from lessons_lib.training.models import build_agent
 from lessons_lib.training.results import RESULTS, Results
 from lessons_lib.training.settings import TRAINED_AGENTS, Settings, parse_assignments, settings_for, warm_start_for
 from lessons_lib.training.trainer import Run, train
@@ -87,6 +89,17 @@ def _stages(problem: Problem, settings: Settings) -> tuple[Settings, Settings | 
     return _part(settings, settings, 1 - searching.warm_start), _part(start, settings, searching.warm_start)
 
 
+def _ready_made(problem: Problem, name: str, changes: str) -> Agent:
+    """An agent that the study does not train, with any changes to the constants of its search."""
+    agent, own = load_agent(problem, name), parse_assignments(changes.split(",") if changes else [])
+    if not own:
+        return agent
+    if not isinstance(agent, NetworkAgent) or own.keys() != {"search"}:
+        raise InputError(f"{name} is not trained here, so it takes no settings but a shipped agent's search.NAME=VALUE")
+    stored = stored_settings(load_checkpoint(shipped_checkpoint(problem, name)))
+    return build_agent(problem, stored.replace(**own), agent.network)
+
+
 def _warm_start(problem: Problem, settings: Settings) -> Checkpoint:
     return train(problem, progress=False, **dataclasses.asdict(settings)).checkpoint(resumable=False)
 
@@ -133,7 +146,7 @@ def _run(job: Job, start: Checkpoint | None) -> dict[str, list[dict[str, Any]]]:
 
     agent: Agent
     if job.settings is None:
-        agent, spent = load_agent(job.problem, job.agent), {}
+        agent, spent = _ready_made(job.problem, job.agent, job.label.partition(":")[2]), {}
     else:
         run = train(job.problem, start_from=start, callback=watch, progress=False, **dataclasses.asdict(job.settings))
         agent, spent = run.agent, cost(run)
@@ -163,7 +176,8 @@ def study(
 
     `overrides` are training `Settings`, such as `seconds=30` or `iterations=50`; time is CPU time on one thread. An
     agent can carry its own, as in "gnn:backed_up_values=false,search.best_first=false". With `shipped`, nothing is
-    trained and the shipped checkpoints are measured. A seed gives all agents the same instances.
+    trained, and the shipped checkpoints are measured, with any `search` constants changed. A seed gives all agents the
+    same instances.
 
     With `out`, each finished job is kept there, and a later call does only the jobs that are missing.
     """
@@ -187,10 +201,8 @@ def study(
             )
             if seed == seeds[0]:
                 Run(problem, settings)  # A mistake in the network or the search is reported before any work starts.
-        elif changes:
-            raise InputError(f"{name} is not trained here, so it takes no settings")
         else:
-            load_agent(problem, name)  # A missing checkpoint or solver is reported before any work starts.
+            _ready_made(problem, name, changes)  # A missing checkpoint or solver is reported before any work starts.
             if name in TRAINED_AGENTS:
                 checksum = hashlib.sha256((shipped_checkpoint(problem, name) / INDEX).read_bytes()).hexdigest()
         label = f"{name}:{changes}" if changes else name

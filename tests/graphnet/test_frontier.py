@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from lessons_lib.graphnet.forest import forest_of
@@ -85,6 +85,24 @@ def test_sampled_descents_can_try_every_root_action_before_any_is_tried_twice():
     agent = random_agent(PUZZLES[1], search={"best_first": False, "root_first": True})
     trees = agent.act(PUZZLES[1].instances(20), 25).trees
     assert (trees.of_children(trees.visits)[:, 1:] == 5).all()
+
+
+@given(st.sampled_from(PUZZLES), st.integers(0, 999), st.floats(0, 1))
+def test_a_search_stops_before_the_first_line_that_is_not_worth_its_cost(problem, seed, share):
+    agent, state = random_agent(problem, seed=seed, search={"line_length": 3}), problem.instances(1, seed)
+    whole = agent.act(state, 30)
+    forest = forest_of(whole, 30)
+    starts = np.flatnonzero(forest.line_length)[1:]  # The first line is always grown.
+    with torch.no_grad():
+        log_odds = agent.network.change_of_mind_logits(forest, starts).numpy() - np.log(forest.line_length[starts])
+    assume(len(starts))
+    threshold = np.quantile(log_odds, share) + 0.01
+    assume(np.abs(log_odds - threshold).min() > 1e-3 and abs(threshold) < 500)
+    thrifty = dataclasses.replace(agent, min_odds=float(np.exp(np.float64(threshold))))
+    trees, expected = thrifty.act(state, 30).trees, starts[np.argmax(log_odds < threshold)]
+    assert trees.size[0] == expected == trees.calls[0] + 1
+    assert np.array_equal(trees.action[0, :expected], whole.trees.action[0, :expected])
+    assert thrifty.act(state, 30, explore=True).trees.size[0] == whole.trees.size[0]
 
 
 @pytest.mark.parametrize(("discount", "for_ever"), [(0.9, -0.1 / (1 - 0.9)), (1.0, -0.1 * 20)])

@@ -45,8 +45,8 @@ def test_no_agent_exceeds_its_budget(name, preset):
     for budget in (0, 1, 2, 13, 200):
         for state in ([0, 0, 0, 0], [0, 0, 0.19, 0.3]):
             problem.calls.clear()
-            spent = agent.act([state], budget, explore=True).trees.spent[0]
-            assert len(problem.calls) <= spent <= budget
+            trees = agent.act([state], budget, explore=True).trees
+            assert len(problem.calls) == trees.calls[0] <= trees.spent[0] <= budget
             if state[2] == 0 and budget < 20:
                 assert len(problem.calls) == (0 if name == "model-free" else budget)
 

@@ -118,6 +118,15 @@ def test_an_edited_simulator_gets_no_stale_results(tmp_path, work, edit):
     assert len(work) == 2 and untimed(edited.rows) == untimed(tiny(["mcts"], walk(**edit)).rows)
 
 
+def test_a_shipped_agent_can_change_its_search_and_nothing_else():
+    sizes = dict(budgets=[64], seeds=[0], episodes=5, shipped=True, progress=False)
+    full, thrifty, alphazero = study(["tsp"], ["gnn", "gnn:search.min_odds=0.001", "alphazero"], **sizes).rows
+    assert thrifty["spent_per_decision"] < full["spent_per_decision"] / 2
+    assert alphazero["spent_per_decision"] < 32  # Its revisits to finished tours call no simulator.
+    with pytest.raises(InputError, match="takes no settings"):
+        study(["tsp"], ["gnn:epochs=3"], **sizes)
+
+
 def test_a_new_shipped_checkpoint_is_measured_again(tmp_path, work, monkeypatch):
     monkeypatch.setattr(loading, "SHIPPED", tmp_path)
     folder = tmp_path / "cartpole" / "gumbel-noise-0"
