@@ -313,6 +313,12 @@ def length_is_added_to_log_odds(weights, descents, lengths, changed):
 
 
 @change_of_mind_loss.mistake
+def log_odds_are_multiplied_by_length(weights, descents, lengths, changed):
+    """You multiply the log odds by the length. It is the odds that it multiplies, so add its logarithm."""
+    return binary_cross_entropy_with_logits(_log_odds(weights, descents, torch.ones_like(lengths)) * lengths, changed)
+
+
+@change_of_mind_loss.mistake
 def odds_are_divided_by_length(weights, descents, lengths, changed):
     """You divide the odds by the length. They are per transition already, and the label is for the whole line."""
     return _forecast_loss(weights, descents, 1 / lengths, changed)
