@@ -54,8 +54,12 @@ class Activations(NamedTuple):
 
 def empty_activations(batch: int, nodes: int, actions: int, width: int) -> Activations:
     each, features = (batch, nodes), len(STEP_FEATURES)
+    embedding, hidden, message, attention = np.zeros((4, *each, width), np.float32)
     return Activations(
-        *np.zeros((4, *each, width), np.float32),
+        embedding=embedding,
+        hidden=hidden,
+        message=message,
+        attention=attention,
         edge=np.zeros((*each, len(EDGE_FEATURES)), np.float32),
         best=np.zeros(each),
         step_weights=np.zeros((batch, features)),

@@ -20,13 +20,12 @@ from lessons_lib.problems.problem import MAX_SEED, SPLITS, Problem
 from lessons_lib.problems.tsp import TSP
 from lessons_lib.progress import progress_bar
 from lessons_lib.search.agent import Agent, sample_actions
-from lessons_lib.search.agents import NetworkAgent
 from lessons_lib.search.engine import MAX_BUDGET
 from lessons_lib.search.exact import optimal_lengths
 from lessons_lib.training.checkpoints import INDEX, Checkpoint, load_checkpoint
 from lessons_lib.training.evaluation import MAX_EPISODES, evaluate
 from lessons_lib.training.executors import on_one_thread, open_executor
-from lessons_lib.training.loading import AGENTS, load_agent, shipped_checkpoint, stored_settings
+from lessons_lib.training.loading import AGENTS, load_agent, shipped_checkpoint, stored_network, stored_settings
 from lessons_lib.training.models import build_agent
 from lessons_lib.training.results import RESULTS, Results
 from lessons_lib.training.settings import TRAINED_AGENTS, Settings, parse_assignments, settings_for, warm_start_for
@@ -91,13 +90,13 @@ def _stages(problem: Problem, settings: Settings) -> tuple[Settings, Settings | 
 
 def _ready_made(problem: Problem, name: str, changes: str) -> Agent:
     """An agent that the study does not train, with any changes to the constants of its search."""
-    agent, own = load_agent(problem, name), parse_assignments(changes.split(",") if changes else [])
-    if not own:
-        return agent
-    if not isinstance(agent, NetworkAgent) or own.keys() != {"search"}:
+    if not changes:
+        return load_agent(problem, name)
+    own = parse_assignments(changes.split(","))
+    if name not in TRAINED_AGENTS or own.keys() != {"search"}:
         raise InputError(f"{name} is not trained here, so it takes no settings but a shipped agent's search.NAME=VALUE")
-    stored = stored_settings(load_checkpoint(shipped_checkpoint(problem, name)))
-    return build_agent(problem, stored.replace(**own), agent.network)
+    stored = load_checkpoint(shipped_checkpoint(problem, name))
+    return build_agent(problem, stored_settings(stored).replace(**own), stored_network(stored, problem))
 
 
 def _warm_start(problem: Problem, settings: Settings) -> Checkpoint:

@@ -74,7 +74,8 @@ def test_it_refuses_what_it_cannot_search(random_trees, random_gnn):
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_ppo_epoch_moves_the_weights_as_the_fast_one_does(random_trees, random_gnn, preset):
     agent = random_gnn(random_trees, preset)
-    settings = settings_for(random_trees, "gnn", preset, envs=8, steps=3, epochs=1, minibatches=2)
+    # Clipping would shrink every other gradient to make room for the expansion head's.
+    settings = settings_for(random_trees, "gnn", preset, envs=8, steps=3, epochs=1, minibatches=2, max_grad_norm=1e30)
     batch, _ = collect(agent, start_episodes(random_trees, 8, (4, 16), np.random.default_rng(0)), settings, seed=0)
     fast, slow = copy.deepcopy(agent.network), copy.deepcopy(agent.network)
     for network, update in ((fast, update_gnn), (slow, ppo_epoch_with_dgl)):
