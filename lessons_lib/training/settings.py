@@ -160,16 +160,17 @@ def _self_play(widths: tuple[int, ...], budget: int) -> dict[str, dict[str, Any]
     }
 
 
-#: What suits each problem, chosen on validation instances: for all agents, for those that search, and by name.
+#: What suits each problem, chosen on validation instances: for all agents, for those that search, for those with a
+#: graph network, and by name.
 _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
     "cartpole": {
         "all": {"widths": (64, 64, 32), "warm_start": 0.0},
         "searching": {"envs": 64, "steps": 32},
         # Where all safe lines are worth the same, doubt would only favour whichever action has the longest.
-        "gnn": {"warm_start": 0.5, "learning_rate": 1e-4, "epochs": 1, "search": {"doubt": 0.0}},
+        "graph": {"warm_start": 0.5, "learning_rate": 1e-4, "epochs": 1, "search": {"doubt": 0.0}},
         # Through noise there is little for a warm start to learn, and straight lines are what measure the state.
         # Best-first descents spoil that measure: they seek out the zigzags by which a wrong action also survives.
-        "gnn with noise": {
+        "graph with noise": {
             "warm_start": 0.0,
             "learning_rate": 1e-3,
             "trust": 3.0,
@@ -190,16 +191,15 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
             "value_learning_rate": 1.5e-3,
         },
         "searching": {"warm_start": 0.7, "learning_rate": 3e-4, "value_learning_rate": 5e-4, "value_weight": 0.5},
-        "gnn": {
+        "graph": {
             # With a short trace, the critic's hopes for a hard level teach the readout to dawdle.
             "trace_decay": 0.9,
             "graph_learning_rate": 1.5e-4,
             "entropy_weight": 0.0,
-            "distillation_weight": 4.0,
             "trust": 1.5,
             "search": {"line_length": 16},
         },
-        "gnn-dropout": {"distillation_weight": 0.0},
+        "gnn": {"distillation_weight": 4.0},
         "alphazero": {"search": {"exploration": 0.5}},
         "gumbel": {"trace_decay": 0.9, "search": {"considered": 2, "value_weight": 0.05}},
     },
@@ -214,17 +214,16 @@ _BY_PROBLEM: dict[str, dict[str, dict[str, Any]]] = {
         },
         "model-free": {"minibatches": 16, "entropy_weight": 0.1, "learning_rate": 2e-3, "value_learning_rate": 2e-3},
         "searching": {"warm_start": 0.7, "envs": 128, "learning_rate": 2e-4, "value_learning_rate": 5e-4},
-        "gnn": {
+        "graph": {
             "epochs": 2,
             "learning_rate": 3e-4,
             "graph_learning_rate": 4e-4,
             "value_weight": 800,
             "entropy_weight": 0.0,
-            "distillation_weight": 8.0,
             "trust": 6.0,
             "search": {"line_length": 1000, "doubt": 0.025},
         },
-        "gnn-dropout": {"distillation_weight": 0.0},
+        "gnn": {"distillation_weight": 8.0},
         "alphazero": {"search": {"exploration": 0.3}},
         "gumbel": {
             "epochs": 2,
@@ -271,7 +270,7 @@ def settings_for(problem: Problem, agent: str, preset: str = "default", **overri
     agent, preset = require_choice("trainable agent", agent, TRAINED_AGENTS), require_choice("preset", preset, PRESETS)
     tuned = _BY_PROBLEM.get(problem.name, {})
     settings = Settings(agent, preset, discount=problem.discount).replace(**_BY_AGENT[agent])
-    groups = ["all", *["searching"] * (agent != "model-free"), *["gnn"] * (agent in GNN_AGENTS), agent]
+    groups = ["all", *["searching"] * (agent != "model-free"), *["graph"] * (agent in GNN_AGENTS), agent]
     for group in groups + [f"{group} with noise" for group in groups if problem.noise]:
         settings = settings.replace(**tuned.get(group, {}))
     if preset == "paper":
