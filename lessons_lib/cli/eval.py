@@ -57,7 +57,7 @@ def command(
         "mean_return": result.mean_return,
         "ci95": result.ci95 if math.isfinite(result.ci95) else None,
         **solved,
-        "spent_per_decision": result.spent / result.decisions,
+        "spent_per_decision": result.calls / result.decisions,
         "seconds": round(result.seconds, 3),
     }
     if as_json:

@@ -32,7 +32,7 @@ class Experience(NamedTuple):
     advantages: np.ndarray  # [N]
     value_targets: np.ndarray  # [N]
     state_values: np.ndarray  # [N] the encoder's, before any search
-    spent: np.ndarray  # [N] simulator calls in the search
+    calls: np.ndarray  # [N] to the simulator, in the search
     finished: np.ndarray  # [episodes] the return of each episode that ended
     forest: Forest | None  # the GNN policy's trees
 
@@ -81,7 +81,7 @@ def collect(agent: Agent, episodes: Episodes, settings: Settings, seed: int) -> 
                 array[ended] = new
 
     columns = [np.stack(column) for column in zip(*records, strict=True)]  # Each is [steps, E, ...].
-    observations, legal, state_values, policy, actions, spent, values, rewards, terminated, truncated = columns
+    observations, legal, state_values, policy, actions, calls, values, rewards, terminated, truncated = columns
     # Play that stops without terminating, at the time limit or at the end of this batch, bootstraps from the critic.
     states, budgets = map(np.concatenate, zip((episodes.states, episodes.budgets), *cut_off, strict=True))
     bootstraps = _critic(agent.act(states, budgets * bool(forests), int(rng.integers(2**62))))
@@ -90,7 +90,7 @@ def collect(agent: Agent, episodes: Episodes, settings: Settings, seed: int) -> 
     estimate = rewards, values, next_values, terminated, truncated, problem.signed_discount
     advantages = gae(*estimate, settings.trace_decay)
     targets = values + (gae(*estimate, 1.0) if settings.reward_to_go else advantages)
-    kept = observations, legal, policy, actions, advantages, targets, state_values, spent
+    kept = observations, legal, policy, actions, advantages, targets, state_values, calls
     flat = [column.reshape(-1, *column.shape[2:]) for column in kept]
     return Experience._make([*flat, np.concatenate(finished), join(forests) if forests else None]), episodes
 

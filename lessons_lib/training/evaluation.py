@@ -49,7 +49,7 @@ class Evaluation:
     returns: np.ndarray  # [E] undiscounted
     terminated: np.ndarray  # [E] as against running out of time; in Sokoban, solved
     actions: np.ndarray  # [E, longest episode], padded with -1
-    spent: int  # simulator calls in all the searches, which is less than their budgets if they revisit or stop early
+    calls: int  # to the simulator in all the searches, which is less than their budgets if they revisit or stop early
     seconds: float
 
     @property
@@ -94,7 +94,7 @@ def evaluate(
     states, count = problem.as_states(starts).copy(), len(starts)
     returns, terminated, taken = np.zeros(count), np.zeros(count, bool), list[np.ndarray]()
     together = max(1, BATCH_BYTES // ((budget + 1) * bytes_per_node(problem, channels=32)))
-    rng, spent, started = np.random.default_rng([seed, 9]), 0, time.perf_counter()
+    rng, calls, started = np.random.default_rng([seed, 9]), 0, time.perf_counter()
     with progress_bar(count * problem.max_steps, f"{agent.name} at budget {budget}", progress, unit="step") as bar:
         while len(taken) < problem.max_steps and len(playing := np.flatnonzero(~terminated)):
             taken.append(np.full(count, -1, np.int32))
@@ -103,6 +103,6 @@ def evaluate(
                 states[rows], rewards, terminated[rows] = problem.step(states[rows], decision.actions)
                 returns[rows] += rewards
                 taken[-1][rows] = decision.actions
-                spent += 0 if decision.trees is None else int(decision.trees.calls.sum())
+                calls += 0 if decision.trees is None else int(decision.trees.calls.sum())
                 bar.update(len(rows) + int(terminated[rows].sum()) * (problem.max_steps - len(taken)))
-    return Evaluation(starts, returns, terminated, np.stack(taken, axis=1), spent, time.perf_counter() - started)
+    return Evaluation(starts, returns, terminated, np.stack(taken, axis=1), calls, time.perf_counter() - started)

@@ -111,7 +111,7 @@ def _measure(job: Job, agent: Agent, budget: int, episodes: int) -> dict[str, An
         "episodes": episodes,
         "mean_return": result.mean_return,
         "ci95": result.ci95 if episodes > 1 else None,
-        "spent_per_decision": result.spent / result.decisions,
+        "spent_per_decision": result.calls / result.decisions,
         "ms_per_decision": 1000 * (time.process_time() - started) / result.decisions,
     }
     if job.problem.has_goal:

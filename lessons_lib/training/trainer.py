@@ -92,7 +92,7 @@ class Run:
         record = {
             "seconds": round(self.total("seconds") + clock() - started + elsewhere, 4),
             "steps": int(self.total("steps")) + len(batch.actions),
-            "transitions": int(self.total("transitions") + batch.spent.sum()) + len(batch.actions),
+            "transitions": int(self.total("transitions") + batch.calls.sum()) + len(batch.actions),
             "warm_start": self.warming,
             "mean_return": float(batch.finished.mean()) if len(batch.finished) else None,
             **{name: float(f"{value:.4g}") for name, value in losses.items()},
