@@ -42,12 +42,16 @@ class Adam:
         for parameter in self.parameters:
             parameter.grad = None
 
-    def minimise(self, loss: Tensor, max_grad_norm: float = math.inf) -> float:
-        """Take one step down the gradient of `loss`. See `step`."""
+    def accumulate(self, loss: Tensor) -> None:
+        """Add the gradient of `loss` to those that the next step will use."""
         if not math.isfinite(loss.item()):
             raise FloatingPointError(f"the loss is {loss.item()}")
-        self.zero_grad()
         loss.backward()
+
+    def minimise(self, loss: Tensor, max_grad_norm: float = math.inf) -> float:
+        """Take one step down the gradient of `loss`. See `step`."""
+        self.zero_grad()
+        self.accumulate(loss)
         return self.step(max_grad_norm)
 
     @torch.no_grad()

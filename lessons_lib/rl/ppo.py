@@ -32,10 +32,12 @@ class UpdateSettings:
     entropy_weight: float = 0.0
     max_grad_norm: float = 0.5  # math.inf for no clipping
     normalise_advantages: bool = True  # to mean 0 and deviation 1, over the whole batch
+    parts: int = 1  # a minibatch's gradient is summed over this many, so that each fits in the processor's cache
 
     def __post_init__(self) -> None:
         require_whole("epochs", self.epochs, 1, 10_000)
-        require_whole("minibatches", self.minibatches, 1, 100_000)
+        for name in ("minibatches", "parts"):
+            require_whole(name, getattr(self, name), 1, 100_000)
         for name in ("clip_range", "value_weight", "entropy_weight"):
             require_number(name, getattr(self, name), 0)
         if self.max_grad_norm != np.inf:
@@ -85,27 +87,34 @@ def ppo_update(
         advantages = normalised(np.asarray(advantages))
     batch = np.array([np.asarray(column) for column in (old_log_probs, advantages, value_targets)], dtype=np.float32)
     size = batch.shape[1]
+
+    def add_gradient(indices: np.ndarray, share: float) -> list[float]:
+        """Add that of these steps' loss, times their `share` of the minibatch. Return all diagnostics but the last."""
+        old, advantage, target = torch.from_numpy(batch.take(indices, axis=1))
+        new = evaluate(indices)
+        if not new.log_probs.shape == new.values.shape == old.shape:
+            raise ValueError(f"evaluate must return log-probabilities and values of shape [{len(indices)}]")
+        policy_loss = -clipped_objective(new.log_probs, old, advantage, settings.clip_range)
+        value_loss = torch.nn.functional.mse_loss(new.values, target)
+        entropy = new.entropy.mean()
+        loss = policy_loss + settings.value_weight * value_loss + new.extra_loss
+        if settings.entropy_weight:
+            loss = loss - settings.entropy_weight * entropy
+        optimizer.accumulate(share * loss)
+
+        pair = new.log_probs.detach().numpy(), old.numpy()
+        losses = [torch.as_tensor(term).item() for term in (entropy, policy_loss, value_loss, new.extra_loss)]
+        return [abs(np.expm1(pair[0] - pair[1])).max(), *policy_drift(*pair, settings.clip_range), *losses]
+
     records: list[tuple[float, ...]] = []
     for _ in range(settings.epochs):
         for indices in np.array_split(rng.permutation(size), min(settings.minibatches, size)):
-            old, advantage, target = torch.from_numpy(batch.take(indices, axis=1))
-            new = evaluate(indices)
-            if not new.log_probs.shape == new.values.shape == old.shape:
-                raise ValueError(f"evaluate must return log-probabilities and values of shape [{len(indices)}]")
-            policy_loss = -clipped_objective(new.log_probs, old, advantage, settings.clip_range)
-            value_loss = torch.nn.functional.mse_loss(new.values, target)
-            entropy = new.entropy.mean()
-            loss = policy_loss + settings.value_weight * value_loss + new.extra_loss
-            if settings.entropy_weight:
-                loss = loss - settings.entropy_weight * entropy
-            grad_norm = optimizer.minimise(loss, settings.max_grad_norm)
-
-            pair = new.log_probs.detach().numpy(), old.numpy()
-            if not records:
-                first_ratio_error = float(abs(np.expm1(pair[0] - pair[1])).max())
-            losses = [torch.as_tensor(term).item() for term in (entropy, policy_loss, value_loss, new.extra_loss)]
-            records.append((*policy_drift(*pair, settings.clip_range), *losses, grad_norm))
-    return Diagnostics(first_ratio_error, *np.mean(records, axis=0).tolist())
+            parts = np.array_split(indices, min(settings.parts, len(indices)))
+            shares = [len(part) / len(indices) for part in parts]
+            optimizer.zero_grad()
+            found = np.array(list(map(add_gradient, parts, shares)))
+            records.append((found[:, 0].max(), *(shares @ found[:, 1:]), optimizer.step(settings.max_grad_norm)))
+    return Diagnostics(float(records[0][0]), *np.mean(records, axis=0)[1:].tolist())
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class ClippedSettings(LearnerSettings):
 
     clip_range: float = 0.2
     entropy_weight: float = 0.01
+    parts: int = 1  # of a minibatch, which are evaluated one at a time
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -27,7 +28,8 @@ class ClippedSettings(LearnerSettings):
 
     def ppo(self) -> UpdateSettings:
         weights = self.value_loss_weight, self.entropy_weight
-        return UpdateSettings(self.epochs, self.minibatches, self.clip_range, *weights, self.max_grad_norm)
+        sizes = self.epochs, self.minibatches
+        return UpdateSettings(*sizes, self.clip_range, *weights, self.max_grad_norm, parts=self.parts)
 
 
 def imitation_loss(target_policy: Tensor, logits: Tensor) -> Tensor:

@@ -94,3 +94,13 @@ def test_it_solves_cartpole_and_starts_each_update_on_policy():
 def test_it_swings_up_the_pendulum():
     settings = PPOSettings(total_steps=150_000, discount=0.95, update=UpdateSettings())
     assert train_ppo("Pendulum-v1", settings, watch=Watch(20_000, stop_at=-300)).solved
+
+
+@pytest.mark.parametrize("parts", [2, 3, 100])
+def test_a_minibatch_in_parts_gives_the_same_steps_and_diagnostics(parts):
+    def update(parts):
+        coin = Coin(0.3, extra=lambda coin: coin.logit**2)
+        diagnostics = coin.update(np.arange(7.0) - 2, epochs=5, minibatches=2, parts=parts, entropy_weight=0.1)
+        return coin.logit.item(), coin.value.item(), *diagnostics
+
+    assert update(parts) == pytest.approx(update(1), abs=1e-5)

@@ -64,6 +64,7 @@ class DesignedRecipe(Learner[DesignedSettings]):
     settings_type = DesignedSettings
     paper: ClassVar[dict[str, Any]] = {
         "backed_up_values": False,
+        "parts": 6,  # The same step, up to three times as fast as with all 5,000 trees in memory at once.
         "graph_learning_rate": 1e-3,
         "entropy_weight": 0.0,
         "distillation_weight": 0.0,
