@@ -54,6 +54,7 @@ TRAINING = Pseudocode(
         take a step down $\operatorname{mean} R_n - \operatorname{mean} A_n \log q(e_n)$, with $A_n$ held constant
         fit the gain $g$ to how fast the regret went on to fall
         if there is noise, fit the beliefs to the true observations, and the encoder to the critic
+        else if there is no chance, fit the encoder's values to those of the best lines in the trees
         update the critic, and move on in each episode
     """,
 )

@@ -29,6 +29,14 @@ GAIN = 3.0
 PATH_GAINS = torch.tensor([3.0, 10.0])
 #: Before training, the network thinks that every call is worth making.
 FIRST_LOG_GAIN = -4.0
+#: The gain from a call spans several powers of ten. Where it is small its gradient is faint, so a shortcut learns
+#: which power of the policy's doubt it follows, and carries that over from the states where it is large.
+DOUBT_GAIN, MIN_DOUBT = 10.0, 1e-4
+
+
+def doubt(policy: Tensor) -> Tensor:
+    """The chance that two draws from a policy [..., A] differ, or `MIN_DOUBT` if that is more."""
+    return (1 - policy.square().sum(-1)).clamp(min=MIN_DOUBT)
 
 
 class Nodes(NamedTuple):
@@ -54,7 +62,7 @@ class SearchNetwork(nn.Module):
     one.
     """
 
-    #: The typical difference between two actions' values. Training measures it.
+    #: The difference between two actions' values that is worth noticing. Training measures it.
     advantage_unit: Tensor
 
     def __init__(
@@ -88,6 +96,7 @@ class SearchNetwork(nn.Module):
         self.branch_growth = head(width + 4, width, 1)
         # Stopping.
         self.stopping_head = head(width + 4, width, 1)
+        self.stopping_shortcut = linear(1, 1, generator, gain=0.0)
 
     def contexts(self, parents: Tensor, features: Tensor) -> Tensor:
         """The contexts [n, H] of nodes with these features, from their parents'. A root's parent has zeros."""
@@ -128,6 +137,7 @@ class SearchNetwork(nn.Module):
         summary = torch.cat([branches, *progress], dim=-1)
         bonus = 2 * GAIN * self.branch_growth(summary)
         log_gain = (GAIN * self.stopping_head(summary.detach()) + FIRST_LOG_GAIN + barred).logsumexp(2)
+        log_gain = log_gain + DOUBT_GAIN * self.stopping_shortcut(doubt(progress[0][..., 0]).log()[..., None])
         return Reading(log_policy[..., 0], bonus[..., 0], log_gain[..., 0])
 
     def growth_logits(

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lessons_lib.graphnet.learned_search import LearnedGNN
 from lessons_lib.graphnet.record import Record
-from lessons_lib.search.tree import ROOT, Trees
+from lessons_lib.search.tree import NONE, ROOT, Trees
 from lessons_lib.training.executors import Workers
 
 
@@ -66,3 +66,21 @@ def best_finished_lines(grown: Grown) -> Tensor:
     best = np.full(trees.children[:, ROOT].shape, -np.inf, np.float32)
     np.maximum.at(best, (tree, branch), returns)
     return torch.from_numpy(best)
+
+
+def searched_values(grown: Grown) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tree and the number of each node whose likeliest action was tried, and the value of its best line.
+
+    A line may end at any other node, with the encoder's value of it. Otherwise a search that had tried only bad moves
+    there would teach the encoder that the state is bad.
+    """
+    trees, record = grown.trees, grown.record
+    likeliest = np.where(record.legal, record.log_prior, -np.inf).argmax(axis=2, keepdims=True)
+    was_tried = np.take_along_axis(trees.children, likeliest, axis=2)[..., 0] != NONE
+    values = np.where(was_tried, -np.inf, trees.value).astype(np.float32)
+    for child in range(trees.size.max() - 1, ROOT, -1):
+        rows = np.flatnonzero(child < trees.size)
+        through_child = trees.reward[rows, child] + trees.discount[rows, child] * values[rows, child]
+        np.maximum.at(values, (rows, trees.parent[rows, child]), through_child)
+    tree, node = np.nonzero(was_tried & (np.arange(values.shape[1]) < trees.size[:, None]))
+    return tree, node, values[tree, node]

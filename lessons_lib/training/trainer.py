@@ -120,6 +120,13 @@ def train(
     return run
 
 
+def latest_return(history: list[dict[str, Any]], recent: int = 30) -> str:
+    """What the progress bar says of a run. An old return would mislead: on CartPole it is that of the last failure."""
+    if returns := [record["mean_return"] for record in history[-recent:] if record["mean_return"] is not None]:
+        return f"return {returns[-1]:.4g}"
+    return "no episode ended lately" if any(record["mean_return"] is not None for record in history) else ""
+
+
 def _finish(
     run: Run,
     folder: Path | None,
@@ -138,7 +145,7 @@ def _finish(
         stopped = run.progress >= 1
         while not stopped:
             try:
-                record = run.iterate(executor if workers > 1 or scheduler else None, workers)
+                run.iterate(executor if workers > 1 or scheduler else None, workers)
                 stopped = bool(callback and callback(run)) or run.progress >= 1
                 if folder is not None and (stopped or time.monotonic() - saved >= save_every):
                     run.save(folder)
@@ -146,6 +153,5 @@ def _finish(
             except FloatingPointError as error:
                 kept = f"; the last good checkpoint is in {folder}" if folder else ""
                 raise FloatingPointError(f"training stopped because {error}{kept}") from None
-            if record["mean_return"] is not None:
-                bar.set_postfix_str(f"return {record['mean_return']:.4g}", refresh=False)
+            bar.set_postfix_str(latest_return(run.history), refresh=False)
             bar.update(min(run.progress, 1.0) - bar.n)

@@ -1,6 +1,7 @@
 """The learned search, against plain recursive readings of its trees."""
 
 import dataclasses
+import itertools
 import math
 
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from lessons_lib import Simulator, make_problem
 from lessons_lib.errors import InputError
 from lessons_lib.graphnet.pooling import strongest_senders
+from lessons_lib.graphnet.search_network import DOUBT_GAIN
 from lessons_lib.training.recipes import build_agent, build_network, settings_for
 
 PROBLEMS = [("cartpole", 10), ("sokoban", 0), ("sokoban", 0.5), ("tsp", 0), ("tsp", 0.2)]
@@ -124,6 +126,17 @@ def test_it_stops_at_the_first_prefix_whose_expected_gain_is_below_the_cost():
     expected = np.where((gains < cost * 1.001).any(axis=1), (gains < cost * 1.001).argmax(axis=1), 16)
     assert np.array_equal(stopped.trees.calls, np.minimum(expected, full.trees.calls))
     assert 0 < (stopped.trees.calls < full.trees.calls).sum() < len(states)
+
+
+def test_the_stopping_shortcut_multiplies_the_gain_by_a_power_of_the_policys_doubt():
+    agent = scrambled("tsp")
+    states, shortcut, gains = agent.problem.instances(6), agent.network.stopping_shortcut, []
+    for power in (0, 2):
+        shortcut.load_state_dict({"weight": torch.tensor([[power / DOUBT_GAIN]]), "bias": torch.zeros(1)})
+        decision = agent.act(states, 3, explore=True)
+        gains.append(decision.rule.record.expected_gain[:, 3])
+    doubt = [sum(p * q for p, q in itertools.permutations(policy, 2)) for policy in decision.policy]
+    assert gains[1] / gains[0] == pytest.approx(np.square(doubt), rel=1e-3)
 
 
 def test_each_tree_keeps_to_its_own_budget_and_to_the_largest_tree_of_training():

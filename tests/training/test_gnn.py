@@ -13,7 +13,8 @@ from lessons_lib.errors import InputError
 from lessons_lib.training import tree_losses
 from lessons_lib.training.critic import action_values
 from lessons_lib.training.executors import Workers
-from lessons_lib.training.grown_trees import best_finished_lines, grow_trees
+from lessons_lib.training.grown_trees import best_finished_lines, grow_trees, searched_values
+from lessons_lib.training.recipes import gnn
 
 SMALL = {"widths": (16, 16), "critic_batch": 8, "progress": False}
 
@@ -91,6 +92,75 @@ def test_the_best_finished_line_of_an_exhausted_tree_is_the_shortest_tour():
             assert best[first] == pytest.approx(-shortest)
 
 
+def test_the_searched_value_in_an_exhausted_tree_is_that_of_the_best_way_to_finish():
+    def best(state):
+        actions = np.flatnonzero(problem.legal(state[None])[0])
+        states, rewards, ended = problem.step(state[None].repeat(len(actions), axis=0), actions)
+        return max(
+            reward + (0 if end else best(after)) for after, reward, end in zip(states, rewards, ended, strict=True)
+        )
+
+    agent = train("tsp", options={"cities": 4}, iterations=0, progress=False).agent
+    problem = agent.problem
+    grown = grow_trees(agent, problem.instances(2), 15, np.random.default_rng(0), Workers())
+    tree, node, values = searched_values(grown)
+    assert len(values) == 2 * (1 + 3 + 6)
+    assert values == pytest.approx([best(state) for state in grown.trees.states[tree, node]], abs=1e-5)
+
+
+def test_a_node_has_no_searched_value_until_its_likeliest_action_is_tried():
+    agent = train("tsp", iterations=0, progress=False).agent
+    grown = grow_trees(agent, agent.problem.instances(60), 1, np.random.default_rng(0), Workers())
+    likeliest = agent.act(agent.problem.instances(60), 0).policy.argmax(axis=1)
+    tree, node, _ = searched_values(grown)
+    assert np.array_equal(tree, np.flatnonzero(grown.trees.action[:, 1] == likeliest)) and len(tree) and not node.any()
+
+
+@given(st.integers(0, 2**32))
+def test_no_searched_value_is_below_that_of_following_the_policy_out_of_the_tree(seed):
+    agent = train("tsp", options={"cities": 5}, iterations=0, **SMALL).agent
+    grown = grow_trees(agent, agent.problem.instances(8), 12, np.random.default_rng(seed), Workers())
+    trees, log_prior = grown.trees, np.where(grown.record.legal, grown.record.log_prior, -np.inf)
+
+    def followed(tree, node):
+        child = trees.children[tree, node, log_prior[tree, node].argmax()]
+        return trees.value[tree, node] if child < 0 else trees.reward[tree, child] + followed(tree, child)
+
+    assert all(value >= followed(tree, node) - 1e-5 for tree, node, value in zip(*searched_values(grown), strict=True))
+
+
+def test_with_clear_sight_it_practises_where_it_has_a_choice(monkeypatch):
+    def legal(state):
+        return np.array([True, state[0] % 4 == 0])
+
+    def spy(agent, roots, *arguments):
+        searched.extend(roots[: -gnn.WATCHED, 0])
+        return grow_trees(agent, roots, *arguments)
+
+    searched = []
+    monkeypatch.setattr(gnn, "grow_trees", spy)
+    problem = Simulator(
+        lambda rng: [0], lambda state, _: (state + 1, 0.0, state[0] > 10), legal, actions=2, max_steps=12
+    )
+    train(problem, budget=2, iterations=8, warm_start=0, **SMALL)
+    assert np.mean(np.array(searched) % 4 == 0) > 0.8  # They are a quarter of the states that it meets.
+
+
+@pytest.mark.parametrize(("blur", "unit"), [(0, 0.2), (0.5, 0.7), (100, 2.0)])
+def test_the_unit_of_advantage_is_a_close_call_unless_noise_hides_that(blur, unit):
+    regrets = torch.tensor([[0, 0.1, 5], [0.2, 0, 3], [0, 0.3, 99], [0, 0.4, 4], [2.35, 0.42, 0], [0, 99, 99]])
+    assert regrets[regrets < 99].square().mean().sqrt() == pytest.approx(1.93, abs=0.01)
+    assert gnn.advantage_unit(regrets, regrets < 99, torch.tensor([blur, -blur]).float()) == pytest.approx(
+        unit, rel=0.04
+    )
+
+
+def test_a_problem_with_no_choice_can_be_trained():
+    problem = Simulator(lambda rng: [0], lambda state, action: (state + 1, 1.0, state[0] > 2), actions=1, max_steps=9)
+    run = train(problem, budget=4, iterations=4, **SMALL)
+    assert evaluate(run.agent, 4, episodes=2, progress=False).mean_return == 4
+
+
 def corridors():
     """Two corridors, of which one pays at its end. Only action 0 leads on, and noise hides which corridor it is."""
 
@@ -140,14 +210,15 @@ def test_shares_of_the_trees_join_into_one_batch():
     )
 
 
-def test_the_critics_calls_count_in_the_cost_of_training():
+@pytest.mark.parametrize("noise", [0, 1])
+def test_the_critics_calls_count_in_the_cost_of_training(noise):
     steps = itertools.count()
 
     def step(state, action):
         next(steps)
         return state + 1, float(action), bool(state[0] > 5)
 
-    problem = Simulator(lambda rng: np.zeros(1), step, actions=2, max_steps=9).with_noise(1)
+    problem = Simulator(lambda rng: np.zeros(1), step, actions=2, max_steps=9).with_noise(noise)
     made = []
     run = train(problem, budget=4, iterations=6, envs=4, callback=lambda run: made.append(next(steps)), **SMALL)
     reported = np.diff([record["transitions"] for record in run.history])

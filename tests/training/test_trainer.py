@@ -20,7 +20,7 @@ from lessons_lib.training.loading import load_agent
 from lessons_lib.training.networks import encoder_of
 from lessons_lib.training.recipes import TRAINED_AGENTS, settings_for
 from lessons_lib.training.recipes.model_free import ModelFreeRecipe
-from lessons_lib.training.trainer import train
+from lessons_lib.training.trainer import latest_return, train
 from lessons_lib.training.updates import imitation_loss
 
 SMALL = {"envs": 8, "steps": 6, "budget": (2, 9), "widths": (16, 16), "epochs": 2, "minibatches": 2}
@@ -209,3 +209,11 @@ def test_the_interval_stops_shrinking_when_sokobans_levels_run_out():
     once, often = (evaluate(agent, 0, count, split="validation") for count in (levels, 10 * levels))
     assert len(set(often.instances)) <= len(set(once.instances)) == levels
     assert often.ci95 == pytest.approx(once.ci95, rel=0.25) and often.ci95 > 2.5 * interval(often.returns).ci95
+
+
+@pytest.mark.parametrize(
+    ("returns", "shown"),
+    [([None] * 40, ""), ([9, 0.0, None], "return 0"), ([12] + [None] * 30, "no episode ended lately")],
+)
+def test_the_progress_bar_shows_no_stale_return(returns, shown):
+    assert latest_return([{"mean_return": each} for each in returns]) == shown

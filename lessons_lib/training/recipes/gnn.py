@@ -5,7 +5,8 @@ The warm start trains a critic on true states (`training.critic`), which becomes
 1. grows several trees from each of a batch of states, and asks the critic what each root action is worth;
 2. scores the policy that is read from every prefix of every tree by its regret;
 3. trains the reading to lower that, the growth by REINFORCE on how fast it fell, and the stopping rule to foresee that;
-4. under noise, trains the beliefs to recover the true observations, and the encoder to imitate the critic on beliefs.
+4. under noise, trains the beliefs to recover the true observations, and the encoder to imitate the critic on beliefs;
+5. with neither noise nor chance, trains the encoder's values on those that the trees backed up.
 
 So training sees true states, and the agent never does. The critic's time and simulator calls count in the run's.
 """
@@ -21,8 +22,8 @@ from lessons_lib.errors import InputError, require_choice, require_number, requi
 from lessons_lib.graphnet.beliefs import Beliefs
 from lessons_lib.graphnet.edge_models import LinearEdgeModel, SetEdgeModel
 from lessons_lib.graphnet.learned_search import TIE_TEMPERATURE, LearnedGNN
-from lessons_lib.graphnet.policy import BlockLayers, MakeLayer
-from lessons_lib.graphnet.search_network import SearchNetwork
+from lessons_lib.graphnet.policy import BlockLayers, MakeLayer, masked
+from lessons_lib.graphnet.search_network import SearchNetwork, doubt
 from lessons_lib.problems.problem import Problem
 from lessons_lib.rl.optimizer import Adam
 from lessons_lib.search.agent import sample_actions
@@ -30,9 +31,9 @@ from lessons_lib.search.engine import MAX_BYTES
 from lessons_lib.training import tree_losses
 from lessons_lib.training.checkpoints import Groups
 from lessons_lib.training.collection import draw_budgets
-from lessons_lib.training.critic import Critic, CriticSettings, Playing, action_values
+from lessons_lib.training.critic import Critic, CriticSettings, Playing, action_values, imitate
 from lessons_lib.training.denoising import Denoising
-from lessons_lib.training.grown_trees import Grown, best_finished_lines, grow_trees
+from lessons_lib.training.grown_trees import Grown, best_finished_lines, grow_trees, searched_values
 from lessons_lib.training.networks import build_encoder, seeded_torch
 from lessons_lib.training.recipe import Iteration, Recipe, Report, copy_groups
 from lessons_lib.training.recipes.critic import CriticRecipe, decayed
@@ -45,8 +46,12 @@ REGRET_KNEE, MAX_ADVANTAGE = 3.0, 5.0
 GROWTH_WEIGHT = 0.3
 #: This many times as many episodes are under way as one iteration uses, so that the next sees other states.
 POOL = 16
+#: Without noise it looks at this many for each that it searches in.
+CANDIDATES = 6
 #: The agent also plays this many whole episodes as it trains. They give the run's returns, and teach nothing.
 WATCHED = 12
+#: Without noise, one gradient step of the encoder takes this many of the trees' nodes.
+SEARCHED_NODES = 256
 #: Each edge model holds, for each action, a matrix of the observation's size squared.
 MAX_EDGE_MODEL_WEIGHTS = 50_000_000
 
@@ -69,13 +74,17 @@ class GNNSettings(CriticSettings):
     trees: int = 4
     rollout_steps: int = 24
     rollout_trace_decay: float = 0.98
-    minibatches: int = 2
+    minibatches: int = 4
     learning_rate: float = 5e-3  # of the graph network
     growth_discount: float = 0.85
     entropy_weight: float = 0.01  # of the growth; it falls to 0
     tuning_rate: float = 3e-4  # of the encoder and the critic, once the warm start is over
 
-    # Under noise: how many gradient steps each iteration gives the beliefs and the encoder.
+    # Without noise: how many gradient steps each iteration gives the encoder on the values that the trees backed up.
+    searched_value_updates: int = 1
+    searched_value_weight: float = 3.0  # beside keeping its policy as it was
+
+    # Under noise: how many it gives the beliefs and the encoder.
     edge_model: str = "linear"  # or "set", for an observation with a row for each action
     belief_updates: int = 3
     belief_learning_rate: float = 1e-2
@@ -90,9 +99,9 @@ class GNNSettings(CriticSettings):
         for name in ("graph_width", "channels", "envs", "rollout_steps", "minibatches"):
             require_whole(name, getattr(self, name), 1, 100_000)
         require_whole("trees", self.trees, 2, 1024)
-        for name in ("belief_updates", "encoder_updates"):
+        for name in ("searched_value_updates", "belief_updates", "encoder_updates"):
             require_whole(name, getattr(self, name), 0, 10_000)
-        for name in ("learning_rate", "entropy_weight", "tuning_rate", "belief_learning_rate"):
+        for name in ("learning_rate", "entropy_weight", "tuning_rate", "searched_value_weight", "belief_learning_rate"):
             require_number(name, getattr(self, name), 0)
         for name in ("rollout_trace_decay", "growth_discount"):
             require_number(name, getattr(self, name), 0, 1)
@@ -118,6 +127,17 @@ def _edge_model(problem: Problem, settings: GNNSettings, generator: torch.Genera
     return model
 
 
+def advantage_unit(regrets: Tensor, legal: Tensor, blur: Tensor) -> float:
+    """The difference in value that the graph network is scaled to notice, from actions' `regrets` [B, A].
+
+    A search is needed where the best two actions are close, so it is the lower quartile of their gap. To that is added
+    the `blur` [B] that noise gives a value, which hides anything finer; but it is never above a typical regret.
+    """
+    gaps = regrets.masked_fill(~legal, torch.inf).sort(1).values[:, 1:2]
+    close = gaps[gaps.isfinite()].quantile(0.25) if gaps.isfinite().any() else 0.0
+    return float(min(close + blur.square().mean().sqrt(), regrets[legal].square().mean().sqrt()))
+
+
 class GNNRecipe(Recipe[GNNSettings]):
     name = "gnn"
     settings_type = GNNSettings
@@ -128,11 +148,12 @@ class GNNRecipe(Recipe[GNNSettings]):
             "rollout_steps": 1,
             "minibatches": 1,
             "tuning_rate": 1e-3,
+            "searched_value_weight": 0.3,  # They pull against the critic's, which are a clumsy player's on purpose.
             "belief_updates": 1,
             "encoder_updates": 1,
         },
         "sokoban with noise": {"warm_start": 0.35},
-        "tsp": CriticRecipe.tuned["tsp"],
+        "tsp": {**CriticRecipe.tuned["tsp"], "searched_value_updates": 3, "searched_value_weight": 160.0},
         "tsp with noise": {
             "edge_model": "set",
             "warm_start": 0.25,
@@ -184,12 +205,12 @@ class GNNRecipe(Recipe[GNNSettings]):
         with seeded_torch(int(rng.integers(2**62))):
             calls = 0 if self.mean_regret else self._take_over_warm_start(rng)
             budget = max(int(draw_budgets(settings.budget, 1, rng)[0]), 1)
-            episodes = rng.choice(len(self.playing.states), settings.envs, replace=False)
+            episodes, passed_over = self._draw_episodes(rng)
             states = self.playing.states[episodes]
             roots = np.concatenate([states.repeat(settings.trees, axis=0), self.watched.states])
             grown = grow_trees(self.agent, roots, budget, rng, iteration.workers)
             watched_actions = grown.log_policy()[-WATCHED:, -1].argmax(1).numpy()
-            calls += int(grown.trees.calls.sum()) + settings.envs + WATCHED
+            calls += int(grown.trees.calls.sum()) + settings.envs + passed_over + WATCHED
             grown = grown.first(len(roots) - WATCHED)
 
             regrets, legal, rollout_calls = self._regrets(states, grown, rng)
@@ -199,8 +220,41 @@ class GNNRecipe(Recipe[GNNSettings]):
                 rate = settings.belief_learning_rate * decay
                 history |= self.denoising.train_beliefs(grown, settings.belief_updates, rate, rng)
                 self.denoising.train_encoder(grown, settings.encoder_updates, settings.tuning_rate * decay, rng)
+            elif not self.problem.has_chance:
+                self._learn_searched_values(grown, rng)
         self._play_on(episodes, grown, rng)
         return Report(settings.envs, calls, self.watched.step(np.arange(WATCHED), watched_actions, rng), history)
+
+    def _draw_episodes(self, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+        """The episodes to search in, and how many others moved on with no search.
+
+        With clear sight a good encoder is seldom wrong, and where it is right a tree teaches nothing. So the more it
+        doubts in a state, the likelier that is to be drawn. Under noise it needs a search everywhere.
+        """
+        count, playing = self.settings.envs, self.playing
+        if self.problem.noise:
+            return rng.choice(len(playing.states), count, replace=False), 0
+        rows = rng.choice(len(playing.states), CANDIDATES * count, replace=False)
+        policy = self.critic.labels(playing.states[rows])[1]
+        weights = doubt(policy).sqrt().numpy()
+        drawn, others = np.split(np.argsort(rng.exponential(size=len(rows)) / weights), [count])  # A weighted draw.
+        playing.step(rows[others], sample_actions(policy.numpy()[others], int(rng.integers(2**62))), rng)
+        return rows[drawn], len(others)
+
+    def _learn_searched_values(self, grown: Grown, rng: np.random.Generator) -> None:
+        """Move the encoder's values to those of the best lines below them: TreeStrap (Veness et al. 2009).
+
+        A search is only as good as the values that it compares. The encoder's policy is held to what it was.
+        """
+        (tree, node, values), settings = searched_values(grown), self.settings
+        for _ in range(settings.searched_value_updates if len(values) else 0):
+            rows = rng.permutation(len(values))[:SEARCHED_NODES]
+            places = tree[rows], node[rows]
+            legal = grown.record.legal[places]
+            policy = masked(torch.from_numpy(grown.record.log_prior[places]), legal).softmax(1)
+            observations = torch.from_numpy(grown.trees.observations[places])
+            targets = policy, torch.from_numpy(values[rows]), settings.searched_value_weight
+            self.critic.optimizer.minimise(imitate(self.network.encoder, observations, legal, *targets), 1.0)
 
     def _play_on(self, episodes: np.ndarray, grown: Grown, rng: np.random.Generator) -> None:
         """Move as an agent with some budget or other would, and start again with probability 1 - γ.
@@ -214,15 +268,18 @@ class GNNRecipe(Recipe[GNNSettings]):
         self.playing.step(episodes, actions, rng)
         self.playing.restart(episodes[rng.random(len(episodes)) > self.settings.discount], rng)
 
+    @torch.no_grad()
     def _take_over_warm_start(self, rng: np.random.Generator) -> int:
         """Make the encoder the critic, and measure the problem's scales with it. Return the calls made."""
         critic, network = self.critic, self.network
         critic.network.load_state_dict(network.encoder.state_dict())
-        values, legal, calls = critic.action_values(critic.playing.states, rng)
-        spread = tree_losses.regrets_of(values, legal)[legal].square().mean().sqrt()
-        network.advantage_unit.fill_(spread + 1e-3 * network.encoder.value_scale)
+        values, legal, calls = critic.action_values(states := critic.playing.states, rng)
+        truth, looks = (torch.from_numpy(each.observe(states, rng)) for each in (critic.problem, self.problem))
+        blur = critic.network(looks)[1] - critic.network(truth)[1]
+        unit = advantage_unit(tree_losses.regrets_of(values, legal), legal, blur)
+        network.advantage_unit.fill_(unit + 1e-3 * network.encoder.value_scale)
         if network.beliefs:
-            network.beliefs.prior.fit(torch.from_numpy(critic.problem.observe(critic.playing.states)))
+            network.beliefs.prior.fit(truth)
         return calls
 
     def _regrets(self, states: np.ndarray, grown: Grown, rng: np.random.Generator) -> tuple[Tensor, Tensor, int]:
