@@ -108,7 +108,10 @@ class Film:
     command: str = ""  # that made a stored film
 
     def add(self, run: "Run") -> None:
-        """Take a frame of the run's agent as it is now. All frames share their states and seeds."""
+        """Take a frame of the run's agent as it is now. All frames share their states and seeds.
+
+        The film is about where the agent looks, so its calls are free, and it never stops early.
+        """
         import copy
         from dataclasses import replace
 
@@ -116,7 +119,7 @@ class Film:
 
         problem = copy.copy(run.problem)
         problem.max_steps = MAX_STEPS
-        agent = replace(run.agent, problem=problem)  # type: ignore[type-var]
+        agent = replace(run.agent, problem=problem, budget_cost=0.0)  # type: ignore[type-var]
         shown = agent.act([leaning(degrees) for degrees in LEANS.values()], BUDGET)
         played = evaluate(agent, BUDGET, EPISODES, progress=False)
         trees = agent.act(played.starts, BUDGET).trees
@@ -162,7 +165,7 @@ class Film:
         curve.locator_params(axis="x", nbins=4)
         heading = f"{frame.when()}: the pole stays up for {means[moment]:.0f} steps"
         figure.text(0.015, 0.92, heading, size=12, weight="bold")
-        key = f"Trees of up to {BUDGET} simulated pushes. An edge slants the way that it pushes; a cross is a fall."
+        key = f"Trees of {BUDGET} simulated pushes. An edge slants the way that it pushes; a cross is a fall."
         key += " Blue is the move played."
         small: dict[str, Any] = {"size": 8.5, "color": "#555555", "parse_math": False}
         figure.text(0.015, 0.08, key, **small)
@@ -175,11 +178,11 @@ class Film:
         return Explorer(self.figure, moment=slider("Training", moments, moment % len(self.frames)))
 
     def strip(self, moments: Sequence[int] = (0, 2, 6, -1)) -> Figure:
-        """The last tree of each of those frames, side by side."""
+        """The upright pole's tree in each of those frames, side by side."""
         figure, panels = style.subplots(1, len(moments), size=(9.5, 3.0), fit=False, squeeze=False)
         figure.subplots_adjust(0.01, 0.03, 0.99, 0.85, wspace=0.05)
         for axes, frame in zip(panels[0], (self.frames[moment] for moment in moments), strict=True):
-            draw_sketch(axes, frame.trees[-1], self._reach())
+            draw_sketch(axes, frame.trees[list(LEANS).index("Upright")], self._reach())
             numbers = f"return {np.mean(frame.returns):.0f}, {frame.repeats:.0%} repeats"
             axes.set_title(f"{frame.when()}\n{numbers}", fontsize=10)
         return figure
