@@ -31,7 +31,8 @@ class Interval(NamedTuple):
     ci95: float
 
     def __format__(self, spec: str) -> str:
-        spec = spec or ",.0f" * (1000 <= abs(self.mean) < 1e9)  # A score of 2048 is hard to read with an exponent.
+        is_large = 1000 <= abs(self.mean) < 1e9 or 99.5 <= self.ci95 < 1e9  # An exponent would be hard to read.
+        spec = spec or ",.0f" * is_large
         return f"{self.mean:{spec or '.4g'}} ± {self.ci95:{spec or '.2g'}}"
 
     def __str__(self) -> str:
