@@ -30,6 +30,7 @@ _SMALLEST_GAP = 0.01
 #: What a change of settings is called in a figure.
 CHANGES = {
     "iterations=0": "Untrained",
+    "seconds=120": "Trained for 120 s",
     "learn_growth=false": "Growth frozen",
     "learn_reading=false": "Reading frozen",
     "search.stop_early=true": "Stopping early",

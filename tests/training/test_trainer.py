@@ -15,7 +15,7 @@ from lessons_lib.search.agents import MCTS, ModelFree
 from lessons_lib.storage import INDEX
 from lessons_lib.training.checkpoints import load_checkpoint
 from lessons_lib.training.collection import collect, start_episodes
-from lessons_lib.training.evaluation import evaluate, interval
+from lessons_lib.training.evaluation import Interval, evaluate, interval
 from lessons_lib.training.loading import load_agent
 from lessons_lib.training.networks import encoder_of
 from lessons_lib.training.recipes import TRAINED_AGENTS, settings_for
@@ -202,6 +202,14 @@ def test_evaluation_reports_what_replaying_its_actions_gives():
 def test_repeating_samples_does_not_narrow_their_interval(samples, repeats):
     grouped = interval(samples * repeats, np.tile(np.arange(len(samples)), repeats))
     assert grouped == pytest.approx(interval(samples), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("mean", "ci95", "shown"),
+    [(0.5, 0.123, "0.5 ± 0.12"), (413.2, 99.4, "413.2 ± 99"), (413.2, 155, "413 ± 155"), (20480, 31, "20,480 ± 31")],
+)
+def test_an_interval_of_returns_is_written_without_an_exponent(mean, ci95, shown):
+    assert str(Interval(mean, ci95)) == shown
 
 
 def test_the_interval_stops_shrinking_when_sokobans_levels_run_out():
