@@ -10,7 +10,7 @@ from lessons_lib.training.study import study
 
 SOLVED = np.arange(9)  # The tile in each cell, row by row. Tile 0 is the gap.
 MOVES = {"up": -3, "down": 3, "left": -1, "right": 1}
-OFFSETS = list(MOVES.values())
+OFFSETS = tuple(MOVES.values())
 
 
 def legal(tiles: np.ndarray) -> np.ndarray:
