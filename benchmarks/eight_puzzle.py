@@ -39,5 +39,8 @@ def observe(tiles: np.ndarray) -> np.ndarray:
 
 if __name__ == "__main__":
     puzzle = Simulator(start, step, legal, observe, actions=list(MOVES), max_steps=60, name="8-puzzle", has_goal=True)
-    agents = ["gnn", "gnn:iterations=0", "gumbel", "gumbel:warm_start=0.5,warm_start_agent=critic"]
-    print(study([puzzle], agents, budgets=[0, 32], seconds=30, episodes=300, curve_points=0).table(calls=True))
+    gumbel = "gumbel:search.stop_early=true"
+    agents = ["gnn", "gnn:iterations=0", gumbel, f"{gumbel},warm_start=0.5,warm_start_agent=critic"]
+    for problem in (puzzle, puzzle.compile()):
+        results = study([problem], agents, budgets=[0, 8, 16, 32], seconds=30, episodes=300, curve_points=0)
+        print(problem, results.table(calls=True), sep="\n\n", end="\n\n", flush=True)

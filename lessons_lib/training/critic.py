@@ -32,10 +32,10 @@ WANDERING = 0.3
 
 @dataclass(frozen=True)
 class CriticSettings(Settings):
-    critic_batch: int = 128  # states in one update
+    critic_batch: int = 64  # states in one update
     critic_learning_rate: float = 2e-3
-    critic_value_weight: float = 0.3  # of the value's loss, beside the policy's
-    critic_horizon: int = 8  # steps in a rollout
+    critic_value_weight: float = 4.0  # of the value's loss, beside the policy's
+    critic_horizon: int = 1  # steps in a rollout; more teach more in an update, but need a fast simulator
     critic_trace_decay: float = 0.85  # λ
     critic_exploration: float = 0.05  # ε: the critic plays, and values, a policy that acts at random this often
 

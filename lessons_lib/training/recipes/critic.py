@@ -35,14 +35,13 @@ class CriticRecipe(Recipe[Any]):
         "cartpole": {
             # An agent that cannot see the cart would follow a critic's slight liking for one side right off the track.
             "encoder": "mirrored",
-            "critic_batch": 64,
             "critic_learning_rate": 1e-3,
             "critic_value_weight": 10.0,
             # A good player recovers from almost anything. Only a clumsy one's values say which action is safer.
-            "critic_horizon": 1,
             "critic_exploration": 0.7,
         },
-        "tsp": {"critic_batch": 64, "critic_horizon": 4, "critic_value_weight": 20.0, "critic_exploration": 0.01},
+        "sokoban": {"critic_batch": 128, "critic_horizon": 8, "critic_value_weight": 0.3},
+        "tsp": {"critic_horizon": 4, "critic_value_weight": 20.0, "critic_exploration": 0.01},
     }
 
     @classmethod

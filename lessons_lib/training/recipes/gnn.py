@@ -152,6 +152,7 @@ class GNNRecipe(Recipe[GNNSettings]):
             "belief_updates": 1,
             "encoder_updates": 1,
         },
+        "sokoban": CriticRecipe.tuned["sokoban"],
         "sokoban with noise": {"warm_start": 0.35},
         "tsp": {**CriticRecipe.tuned["tsp"], "searched_value_updates": 3, "searched_value_weight": 160.0},
         "tsp with noise": {
