@@ -63,8 +63,12 @@ def action_values(
     horizon: int,
     trace_decay: float,
     rng: np.random.Generator | None = None,
+    ceiling: float = np.inf,
 ) -> ActionValues:
-    """The λ-return of each legal action, followed by the critic's likeliest ones up to `horizon` steps in all."""
+    """The λ-return of each legal action, followed by the critic's likeliest ones up to `horizon` steps in all.
+
+    No state on the way is taken to be worth more than `ceiling`.
+    """
     legal = problem.legal(states)
     rows, actions = np.nonzero(legal)
     returns, going, states = np.zeros(len(rows), np.float32), np.arange(len(rows)), states[rows]
@@ -72,6 +76,7 @@ def action_values(
     for _ in range(horizon):
         states, rewards, terminated = problem.step(states, actions, rng)
         logits, after = (output.numpy() for output in critic(torch.from_numpy(problem.observe(states)))[:2])
+        after = np.minimum(after, ceiling)
         returns[going] += weight * (rewards + problem.discount * after * ~terminated - before)  # A TD error.
         weight, calls, alive = weight * trace_decay * problem.discount, calls + len(states), ~terminated
         if not alive.any():
@@ -89,6 +94,7 @@ class Playing:
     def __init__(self, problem: Problem, count: int, rng: np.random.Generator) -> None:
         self.problem, self.states = problem, problem.draw_states(count, rng, "train")
         self.lengths, self.returns = np.zeros(count, np.int64), np.zeros(count)
+        self.has_gained = np.array(False)  # Whether any reward has been above 0.
         # Episodes of one length that began together would stay in step, and every batch would show one stage of them.
         head_starts = rng.integers(min(problem.max_steps, MAX_HEAD_START), size=count)
         for step in range(head_starts.max()):
@@ -100,6 +106,7 @@ class Playing:
         self.states[rows], rewards, terminated = self.problem.step(self.states[rows], actions, rng)
         self.lengths[rows] += 1
         self.returns[rows] += rewards
+        self.has_gained |= (rewards > 0).any()
         ended = rows[terminated | (self.lengths[rows] >= self.problem.max_steps)]
         returns: np.ndarray = self.returns[ended]
         self.restart(ended, rng)
@@ -112,7 +119,7 @@ class Playing:
 
     def state_dict(self) -> dict[str, Tensor]:
         """Views of the episodes, which can be saved, or written to."""
-        return {name: torch.from_numpy(getattr(self, name)) for name in ("states", "lengths", "returns")}
+        return {name: torch.from_numpy(getattr(self, name)) for name in ("states", "lengths", "returns", "has_gained")}
 
 
 def imitate(
@@ -137,9 +144,18 @@ class Critic:
         #: A running mean of the size of advantages, and the number of updates made.
         self.spread, self.updates = torch.zeros(()), torch.zeros((), dtype=torch.int64)
 
+    @property
+    def ceiling(self) -> float:
+        """The most that a state can be worth, for all that the critic has seen: 0 if its rewards have all been costs.
+
+        Values that learn from one another can drift. Above 0, going on would look better than the goal, and with no
+        endings left to correct them they would rise for ever. Andrychowicz et al. (2017) clip their targets likewise.
+        """
+        return np.inf if self.playing.has_gained else 0.0
+
     def action_values(self, states: np.ndarray, rng: np.random.Generator | None = None) -> ActionValues:
         rollouts = self.settings.critic_horizon, self.settings.critic_trace_decay
-        return action_values(self.problem, self.network, states, *rollouts, rng)
+        return action_values(self.problem, self.network, states, *rollouts, rng, self.ceiling)
 
     def update(self, rate: float, rng: np.random.Generator, others: np.ndarray | None = None) -> tuple[int, np.ndarray]:
         """One gradient step, on a group of the critic's own episodes and on the states `others`.
@@ -171,6 +187,14 @@ class Critic:
         legal = self.problem.legal(states)
         logits, values, _ = self.network(torch.from_numpy(self.problem.observe(states)))
         return legal, masked(logits, legal).softmax(1), values
+
+    def play(self, steps: int, rng: np.random.Generator) -> int:
+        """Move on in all its own episodes without learning, and return the simulator calls made."""
+        rows = np.arange(len(self.playing.states))
+        for _ in range(steps):
+            policy = self.labels(self.playing.states)[1]
+            self.playing.step(rows, sample_actions(policy.numpy(), int(rng.integers(2**62))), rng)
+        return steps * len(rows)
 
     def wander(self, playing: Playing, policy: Tensor, rng: np.random.Generator) -> np.ndarray:
         """Move in every episode by the critic's `policy`, but often at random, as a weaker agent would."""

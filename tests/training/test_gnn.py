@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lessons_lib import Simulator, evaluate, load_agent, make_problem, train
 from lessons_lib.errors import InputError
 from lessons_lib.training import tree_losses
-from lessons_lib.training.critic import action_values
+from lessons_lib.training.critic import Critic, action_values
 from lessons_lib.training.executors import Workers
 from lessons_lib.training.grown_trees import best_finished_lines, grow_trees, searched_values
 from lessons_lib.training.recipes import gnn
@@ -79,6 +79,24 @@ def test_a_rollout_to_the_end_is_the_length_of_the_critics_own_tour():
             now, rewards, _ = problem.step(now, agent.act(now).actions)
             total += rewards
         assert np.allclose(values[:, first], total, atol=1e-4)
+
+
+@pytest.mark.parametrize(("reward", "going_on"), [(-1.0, -1.0), (1.0, 51.0)])
+def test_among_costs_alone_no_overrated_state_looks_better_than_the_goal(reward, going_on):
+    problem = Simulator(lambda rng: np.zeros(1), lambda s, a: (s + 1, reward, a == 1), actions=2, max_steps=9)
+    run = train(problem, "critic", iterations=0, **SMALL)
+    run.network.register_forward_hook(lambda _, inputs, outputs: (outputs[0], 0 * outputs[1] + 50, outputs[2]))
+    critic = Critic(problem, run.settings, run.network, np.random.default_rng(0))
+    assert critic.action_values(problem.instances(1)).values.tolist() == [[going_on, reward]]
+
+
+def test_among_costs_alone_the_critic_meets_endings_from_its_first_update_beside_the_search():
+    problem = Simulator(lambda rng: np.zeros(1), lambda s, a: (s + 1, -1.0, bool(s[0] == 34)), actions=2, max_steps=60)
+    run = train(problem, budget=2, iterations=0, envs=2, **SMALL)
+    recipe = gnn.GNNRecipe(problem, run.settings, run.network, np.random.default_rng(0))
+    assert recipe.critic.playing.states.max() < 10
+    recipe._take_over_warm_start(np.random.default_rng(0))
+    assert recipe.critic.playing.states.max() == 34
 
 
 def test_the_best_finished_line_of_an_exhausted_tree_is_the_shortest_tour():

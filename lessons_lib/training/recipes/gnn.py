@@ -52,6 +52,8 @@ CANDIDATES = 6
 WATCHED = 12
 #: Without noise, one gradient step of the encoder takes this many of the trees' nodes.
 SEARCHED_NODES = 256
+#: Where all rewards are costs, the critic plays this many steps in its episodes before it goes on learning.
+SETTLING_STEPS = 30
 #: Each edge model holds, for each action, a matrix of the observation's size squared.
 MAX_EDGE_MODEL_WEIGHTS = 50_000_000
 
@@ -248,6 +250,7 @@ class GNNRecipe(Recipe[GNNSettings]):
         A search is only as good as the values that it compares. The encoder's policy is held to what it was.
         """
         (tree, node, values), settings = searched_values(grown), self.settings
+        values = np.minimum(values, self.critic.ceiling)
         for _ in range(settings.searched_value_updates if len(values) else 0):
             rows = rng.permutation(len(values))[:SEARCHED_NODES]
             places = tree[rows], node[rows]
@@ -274,6 +277,9 @@ class GNNRecipe(Recipe[GNNSettings]):
         """Make the encoder the critic, and measure the problem's scales with it. Return the calls made."""
         critic, network = self.critic, self.network
         critic.network.load_state_dict(network.encoder.state_dict())
+        # With costs alone, only endings hold the values in place, and new episodes are all far from their ends.
+        steps = 0 if critic.playing.has_gained else min(self.problem.max_steps, SETTLING_STEPS)
+        played = critic.play(steps, rng)
         values, legal, calls = critic.action_values(states := critic.playing.states, rng)
         truth, looks = (torch.from_numpy(each.observe(states, rng)) for each in (critic.problem, self.problem))
         blur = critic.network(looks)[1] - critic.network(truth)[1]
@@ -281,13 +287,13 @@ class GNNRecipe(Recipe[GNNSettings]):
         network.advantage_unit.fill_(unit + 1e-3 * network.encoder.value_scale)
         if network.beliefs:
             network.beliefs.prior.fit(truth)
-        return calls
+        return played + calls
 
     def _regrets(self, states: np.ndarray, grown: Grown, rng: np.random.Generator) -> tuple[Tensor, Tensor, int]:
         """The regret of each tree's root actions and which are legal, [T, A], and the calls made to find out."""
         settings, critic = self.settings, self.critic
         rollouts = settings.rollout_steps, settings.rollout_trace_decay
-        values, legal, calls = action_values(critic.problem, critic.network, states, *rollouts, rng)
+        values, legal, calls = action_values(critic.problem, critic.network, states, *rollouts, rng, critic.ceiling)
         # An action is worth at least any finished line that begins with it. So the searches can outdo their critic.
         if not self.problem.has_chance:  # Under chance the line may have been lucky.
             found = best_finished_lines(grown).unflatten(0, (settings.envs, settings.trees)).amax(1)
