@@ -1,6 +1,6 @@
-"""The learned search beside Gumbel on two problems such as a learner writes, with default settings.
+"""The learned search beside Gumbel on three problems such as a learner writes, with default settings.
 
-Run it with `python -m benchmarks.own_problems 8-puzzle`, or with `twiddle`.
+Run it with `python -m benchmarks.own_problems 8-puzzle`, or with `twiddle` or `lights-out`.
 """
 
 import argparse
@@ -57,10 +57,29 @@ def twiddled(rng: np.random.Generator) -> np.ndarray:
     return tiles
 
 
+#: In Lights Out, pressing one of 4×4 lamps switches it and its neighbours.
+CELLS = np.array(list(np.ndindex(4, 4)))
+SWITCHED = np.abs(CELLS[:, None] - CELLS).sum(axis=2) <= 1
+
+
+def press(lamps: np.ndarray, action: int) -> tuple[np.ndarray, float, bool]:
+    after = lamps ^ SWITCHED[action]
+    return after, -1.0, not after.any()
+
+
+def lit(rng: np.random.Generator) -> np.ndarray:
+    """2 to 8 random presses from darkness."""
+    lamps, moves = np.zeros(len(CELLS), bool), rng.integers(2, 9)
+    while moves > 0 or not lamps.any():
+        lamps, moves = press(lamps, int(rng.integers(len(CELLS))))[0], moves - 1
+    return lamps
+
+
 def main() -> None:
     puzzles = [
         Simulator(start, step, legal, observe, actions=list(MOVES), max_steps=60, name="8-puzzle", has_goal=True),
         Simulator(twiddled, turn, None, observe, actions=len(BLOCKS), max_steps=30, name="twiddle", has_goal=True),
+        Simulator(lit, press, actions=len(CELLS), max_steps=20, name="lights-out", has_goal=True),
     ]
     by_name, parser = {puzzle.name: puzzle for puzzle in puzzles}, argparse.ArgumentParser(description=__doc__)
     parser.add_argument("puzzle", choices=by_name)

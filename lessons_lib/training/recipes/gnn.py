@@ -74,7 +74,7 @@ class GNNSettings(CriticSettings):
     # One iteration grows `trees` trees from the state of each of `envs` episodes, and the critic's rollouts score them.
     envs: int = 32
     trees: int = 4
-    rollout_steps: int = 24
+    rollout_steps: int = 4  # Longer ones suit a strong critic. With a weak one they mostly measure its luck.
     rollout_trace_decay: float = 0.98
     minibatches: int = 4
     learning_rate: float = 5e-3  # of the graph network
@@ -154,9 +154,14 @@ class GNNRecipe(Recipe[GNNSettings]):
             "belief_updates": 1,
             "encoder_updates": 1,
         },
-        "sokoban": CriticRecipe.tuned["sokoban"],
+        "sokoban": {**CriticRecipe.tuned["sokoban"], "rollout_steps": 24},
         "sokoban with noise": {"warm_start": 0.35},
-        "tsp": {**CriticRecipe.tuned["tsp"], "searched_value_updates": 3, "searched_value_weight": 160.0},
+        "tsp": {
+            **CriticRecipe.tuned["tsp"],
+            "rollout_steps": 24,
+            "searched_value_updates": 3,
+            "searched_value_weight": 160.0,
+        },
         "tsp with noise": {
             "edge_model": "set",
             "warm_start": 0.25,
