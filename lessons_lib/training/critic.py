@@ -26,6 +26,8 @@ POLICY_MEMORY = 0.8
 GROUPS = 8
 #: An episode that is under way when training begins has had fewer random steps than this.
 MAX_HEAD_START = 10
+#: A trained critic that takes up new episodes may first play this many steps in them.
+SETTLING_STEPS = 30
 #: The odds of a random action, when the critic plays only to find states for another to learn from.
 WANDERING = 0.3
 
@@ -188,9 +190,15 @@ class Critic:
         logits, values, _ = self.network(torch.from_numpy(self.problem.observe(states)))
         return legal, masked(logits, legal).softmax(1), values
 
-    def play(self, steps: int, rng: np.random.Generator) -> int:
-        """Move on in all its own episodes without learning, and return the simulator calls made."""
-        rows = np.arange(len(self.playing.states))
+    def settle(self, rng: np.random.Generator) -> int:
+        """Play on without learning, if the episodes may all be far from their ends. Return the simulator calls made.
+
+        Where every reward is a cost, only endings hold the values in place.
+        """
+        is_short = self.playing.lengths.max() < MAX_HEAD_START - 1  # No episode outlasted the longest head start.
+        if self.playing.has_gained or is_short:
+            return 0
+        rows, steps = np.arange(len(self.playing.states)), min(self.problem.max_steps, SETTLING_STEPS)
         for _ in range(steps):
             policy = self.labels(self.playing.states)[1]
             self.playing.step(rows, sample_actions(policy.numpy(), int(rng.integers(2**62))), rng)

@@ -52,8 +52,6 @@ CANDIDATES = 6
 WATCHED = 12
 #: Without noise, one gradient step of the encoder takes this many of the trees' nodes.
 SEARCHED_NODES = 256
-#: Where all rewards are costs, the critic plays this many steps in its episodes before it goes on learning.
-SETTLING_STEPS = 30
 #: Each edge model holds, for each action, a matrix of the observation's size squared.
 MAX_EDGE_MODEL_WEIGHTS = 50_000_000
 
@@ -282,9 +280,7 @@ class GNNRecipe(Recipe[GNNSettings]):
         """Make the encoder the critic, and measure the problem's scales with it. Return the calls made."""
         critic, network = self.critic, self.network
         critic.network.load_state_dict(network.encoder.state_dict())
-        # With costs alone, only endings hold the values in place, and new episodes are all far from their ends.
-        steps = 0 if critic.playing.has_gained else min(self.problem.max_steps, SETTLING_STEPS)
-        played = critic.play(steps, rng)
+        played = critic.settle(rng)
         values, legal, calls = critic.action_values(states := critic.playing.states, rng)
         truth, looks = (torch.from_numpy(each.observe(states, rng)) for each in (critic.problem, self.problem))
         blur = critic.network(looks)[1] - critic.network(truth)[1]
