@@ -8,6 +8,7 @@ import argparse
 import numpy as np
 
 from lessons_lib import Simulator
+from lessons_lib.problems.contract import Rule
 from lessons_lib.training.study import study
 
 SOLVED = np.arange(9)  # The tile in each cell, row by row. Tile 0 is the gap.
@@ -49,14 +50,6 @@ def turn(tiles: np.ndarray, action: int) -> tuple[np.ndarray, float, bool]:
     return after, -1.0, bool((after == SOLVED).all())
 
 
-def twiddled(rng: np.random.Generator) -> np.ndarray:
-    """4 to 10 random turns from solved."""
-    tiles, moves = SOLVED, rng.integers(4, 11)
-    while moves > 0 or (tiles == SOLVED).all():
-        tiles, moves = turn(tiles, int(rng.integers(len(BLOCKS))))[0], moves - 1
-    return tiles
-
-
 #: In Lights Out, pressing one of 4×4 lamps switches it and its neighbours.
 CELLS = np.array(list(np.ndindex(4, 4)))
 SWITCHED = np.abs(CELLS[:, None] - CELLS).sum(axis=2) <= 1
@@ -67,15 +60,21 @@ def press(lamps: np.ndarray, action: int) -> tuple[np.ndarray, float, bool]:
     return after, -1.0, not after.any()
 
 
-def lit(rng: np.random.Generator) -> np.ndarray:
-    """2 to 8 random presses from darkness."""
-    lamps, moves = np.zeros(len(CELLS), bool), rng.integers(2, 9)
-    while moves > 0 or not lamps.any():
-        lamps, moves = press(lamps, int(rng.integers(len(CELLS))))[0], moves - 1
-    return lamps
+def scrambler(solved: np.ndarray, move: Rule, actions: int, fewest: int, most: int) -> Rule:
+    """A `start` that makes `fewest` to `most` random moves from `solved`, and more if those lead back to it."""
+
+    def scrambled(rng: np.random.Generator) -> np.ndarray:
+        state, moves = solved, rng.integers(fewest, most + 1)
+        while moves > 0 or (state == solved).all():
+            state, moves = move(state, int(rng.integers(actions)))[0], moves - 1
+        return state
+
+    return scrambled
 
 
 def main() -> None:
+    twiddled = scrambler(SOLVED, turn, len(BLOCKS), 4, 10)
+    lit = scrambler(np.zeros(len(CELLS), bool), press, len(CELLS), 2, 8)
     puzzles = [
         Simulator(start, step, legal, observe, actions=list(MOVES), max_steps=60, name="8-puzzle", has_goal=True),
         Simulator(twiddled, turn, None, observe, actions=len(BLOCKS), max_steps=30, name="twiddle", has_goal=True),

@@ -155,8 +155,11 @@ class Critic:
         """
         return np.inf if self.playing.has_gained else 0.0
 
-    def action_values(self, states: np.ndarray, rng: np.random.Generator | None = None) -> ActionValues:
-        rollouts = self.settings.critic_horizon, self.settings.critic_trace_decay
+    def action_values(
+        self, states: np.ndarray, rng: np.random.Generator | None = None, rollouts: tuple[int, float] | None = None
+    ) -> ActionValues:
+        """By `rollouts` of some horizon and trace decay, or else by those that it learns from."""
+        rollouts = rollouts or (self.settings.critic_horizon, self.settings.critic_trace_decay)
         return action_values(self.problem, self.network, states, *rollouts, rng, self.ceiling)
 
     def update(self, rate: float, rng: np.random.Generator, others: np.ndarray | None = None) -> tuple[int, np.ndarray]:

@@ -31,7 +31,7 @@ from lessons_lib.search.engine import MAX_BYTES
 from lessons_lib.training import tree_losses
 from lessons_lib.training.checkpoints import Groups
 from lessons_lib.training.collection import draw_budgets
-from lessons_lib.training.critic import Critic, CriticSettings, Playing, action_values, imitate
+from lessons_lib.training.critic import Critic, CriticSettings, Playing, imitate
 from lessons_lib.training.denoising import Denoising
 from lessons_lib.training.grown_trees import Grown, best_finished_lines, grow_trees, searched_values
 from lessons_lib.training.networks import build_encoder, seeded_torch
@@ -292,9 +292,9 @@ class GNNRecipe(Recipe[GNNSettings]):
 
     def _regrets(self, states: np.ndarray, grown: Grown, rng: np.random.Generator) -> tuple[Tensor, Tensor, int]:
         """The regret of each tree's root actions and which are legal, [T, A], and the calls made to find out."""
-        settings, critic = self.settings, self.critic
+        settings = self.settings
         rollouts = settings.rollout_steps, settings.rollout_trace_decay
-        values, legal, calls = action_values(critic.problem, critic.network, states, *rollouts, rng, critic.ceiling)
+        values, legal, calls = self.critic.action_values(states, rng, rollouts)
         # An action is worth at least any finished line that begins with it. So the searches can outdo their critic.
         if not self.problem.has_chance:  # Under chance the line may have been lucky.
             found = best_finished_lines(grown).unflatten(0, (settings.envs, settings.trees)).amax(1)
